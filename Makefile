@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .tools/bin/uv
+SYNC := $(UV) sync --quiet --frozen --inexact --python $(PYTHON)
+
+.PHONY: demo test lint benchmarks install
+
+demo: install
+	@$(BIN)/guacs demo $(ARGS)
+
+test: .venv/developer
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+lint: .venv/developer
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/developer
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: .venv/user
+
+.venv/user: pyproject.toml uv.lock | $(UV)
+	@echo "Installing GUACS into .venv" >&2
+	@$(SYNC) --no-dev
+	@touch $@
+
+.venv/developer: pyproject.toml uv.lock | $(UV)
+	@echo "Installing GUACS, its extras and the test tools into .venv" >&2
+	@$(SYNC) --all-extras
+	@touch $@ .venv/user
+
+# uv installs from the lock file. It has its own environment so that it never reinstalls itself.
+$(UV):
+	@$(PYTHON) -m venv .tools
+	@.tools/bin/pip install --quiet --disable-pip-version-check uv
