@@ -1,0 +1,3 @@
+from guacs.cli import main
+
+main(prog_name="guacs")

@@ -1,0 +1,52 @@
+"""Everything that GUACS raises on purpose. A message says what was wrong, where, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GuacsError(Exception):
+    """A failure whose message is meant for the user."""
+
+
+class InvalidValue(GuacsError, ValueError):
+    """A name or value that the record does not allow."""
+
+
+class InvalidEvent(InvalidValue):
+    """One event of a batch was refused, and with it the batch. `index` counts from 0."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(f"event at index {index}: {cause}")
+        self.index = index
+        self.cause = cause
+
+
+class AccessDenied(GuacsError):
+    """A refusal by identity or policy."""
+
+
+class ServiceUnavailable(GuacsError):
+    """The service could not be reached, or cannot answer now. The same request may work later."""
+
+
+class ServiceFault(GuacsError):
+    """Any other refusal. `kind` is the fault's element name, such as `ResourceUnknownFault`."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a misspelt name: the nearest choice, or else all of them."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word.lower()[:80], by_lower_case, n=1)
+    if nearest:
+        return f"did you mean {by_lower_case[nearest[0]]}?"
+    return f"choose from {', '.join(by_lower_case.values())}"
+
+
+def quoted(text: str) -> str:
+    """Somebody's text inside a message: short, and on one line."""
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:80])
+    return f'"{shown}{"..." if len(text) > 80 else ""}"'
