@@ -1,0 +1,121 @@
+"""A client of one GUACS service."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Self
+
+from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, capacity_xml, read_capacity
+from guacs.protocol.changes import ChangePage, RunningJob, read_change_page, read_running_job
+from guacs.protocol.connection import Connection
+from guacs.protocol.disclosure import Disclosure, read_disclosure
+from guacs.protocol.events import JOB_HISTORY, Event, Receipt
+from guacs.protocol.markup import Element, is_true, leaf, tag
+from guacs.protocol.namespaces import XPATH_DIALECT, G
+from guacs.protocol.record import Record
+from guacs.protocol.record_xml import event_xml, read_record
+from guacs.protocol.selection import EVERYTHING, Selection, selection_xml
+from guacs.protocol.usage import Summary, read_summary
+
+QueryResult = Record | Element | float | str | bool
+
+
+class Client:
+    """Safe to share between threads. A refusal is one of the errors in `guacs.protocol.errors`; nothing is retried."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        ca: Path | None = None,
+        cert: Path | None = None,
+        key: Path | None = None,
+        timeout: float = 120,
+    ) -> None:
+        self.url = url
+        self.connection = Connection(url, token, ca, cert, key, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def publish(self, events: Iterable[Event], *, notify: bool = True) -> Receipt:
+        """Store all of the events or none. Once this returns they are committed, and sending them again is harmless."""
+        return self.set_properties([event_xml(event) for event in events], notify=notify)
+
+    def publish_capacity(self, capacity: NodeCapacity) -> None:
+        self.set_properties([capacity_xml(capacity)])
+
+    def set_properties(self, values: Sequence[str], *, notify: bool = True) -> Receipt:
+        """SetResourceProperties with values that are XML already."""
+        if not values:
+            return Receipt()
+        request = tag("rp:SetResourceProperties", tag("rp:Update", "".join(values)))
+        response = self.connection.call(request, "" if notify else "<g:NoNotify/>")
+        counts = response.getroottree().find(f"*/{G}Receipt")
+        if counts is None:
+            return Receipt()
+        return Receipt(**{count.name: int(counts.get(count.name, 0)) for count in fields(Receipt)})
+
+    def get_property(self, name: str) -> Iterator[Element]:
+        """The values of a property in our namespace."""
+        return self.connection.stream(leaf("rp:GetResourceProperty", f"g:{name}"))
+
+    def query(self, xpath: str, selection: Selection = EVERYTHING) -> Iterator[QueryResult]:
+        """What an XPath finds among the selected records: records, other elements, or a scalar. `g` is bound."""
+        request = tag("rp:QueryResourceProperties", leaf("rp:QueryExpression", xpath, Dialect=XPATH_DIALECT))
+        for element in self.connection.stream(request, "" if selection == EVERYTHING else selection_xml(selection)):
+            if element.tag == G + JOB_HISTORY:
+                yield read_record(element)
+            elif element.tag == f"{G}Value":
+                yield _scalar(element)
+            elif element.tag != f"{G}Empty":
+                yield element
+
+    def records(
+        self,
+        selection: Selection = EVERYTHING,
+        *,
+        newest_first: bool = False,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> Iterator[Record]:
+        """Finished runs in order of EndTime, as they arrive."""
+        options = leaf("g:NewestFirst", newest_first) + leaf("g:Offset", offset) + leaf("g:Limit", limit)
+        return map(read_record, self.connection.stream(tag("g:FindJobs", selection_xml(selection) + options)))
+
+    def summarize(self, by: Sequence[str] = (), selection: Selection = EVERYTHING) -> Summary:
+        """Usage grouped by some of `guacs.protocol.usage.KEYS`. With no key there is one group, even of no jobs."""
+        keys = "".join(leaf("g:GroupBy", key) for key in by)
+        return read_summary(self.connection.call(tag("g:SummarizeUsage", selection_xml(selection) + keys)))
+
+    def running_jobs(self) -> list[RunningJob]:
+        return [read_running_job(element) for element in self.connection.stream("<g:GetRunningJobs/>")]
+
+    def changes(self, cursor: str | None = None, limit: int | None = None) -> ChangePage:
+        """The history's changes since a page's cursor, or from the beginning."""
+        return read_change_page(
+            self.connection.call(tag("g:GetChanges", leaf("g:Cursor", cursor) + leaf("g:Limit", limit)))
+        )
+
+    def disclosure(self) -> Disclosure:
+        return read_disclosure(self.connection.call(leaf("rp:GetResourceProperty", "g:Disclosure"))[0])
+
+    def capacities(self) -> list[NodeCapacity]:
+        return [read_capacity(element) for element in self.get_property(NODE_CAPACITY)]
+
+
+def _scalar(value: Element) -> float | str | bool:
+    text = value.text or ""
+    match value.get("type"):
+        case "number":
+            return float(text)
+        case "boolean":
+            return is_true(text)
+    return text

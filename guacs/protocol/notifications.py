@@ -1,0 +1,42 @@
+"""Notifications as a consumer reads them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, read_capacity
+from guacs.protocol.events import Topic
+from guacs.protocol.markup import Element, is_true, local_name
+from guacs.protocol.record import Record
+from guacs.protocol.record_xml import read_record
+
+TOPICS = (*(topic.value for topic in Topic), NODE_CAPACITY)
+
+
+@dataclass(frozen=True)
+class Notification:
+    """A repeat has the same `id`. `old` comes with a correction. `after_gap` says that earlier ones were dropped."""
+
+    topic: str
+    value: Record | NodeCapacity
+    id: str
+    subscription: str
+    sequence: int
+    old: Record | None = None
+    after_gap: bool = False
+
+
+def read_notifications(document: Element) -> Iterator[Notification]:
+    """Those within an element, in either generation of the standards, wrapped in Notify or raw."""
+    for message in document.iter("{*}ResourcePropertyValueChangeNotification"):
+        values = {local_name(side).removesuffix("s"): side[0] for side in message if len(side)}
+        new, old = values["NewValue"], values.get("OldValue")
+        topic = local_name(new)
+        yield Notification(
+            topic=topic,
+            value=read_capacity(new) if topic == NODE_CAPACITY else read_record(new),
+            id=new.get("id", ""),
+            subscription=new.get("subscription", ""),
+            sequence=int(new.get("sequence", 0)),
+            old=None if old is None else read_record(old),
+            after_gap=is_true(new.get("afterGap")),
+        )

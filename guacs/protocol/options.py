@@ -1,0 +1,98 @@
+"""The options that the commands of every part share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from guacs.protocol.errors import InvalidValue
+
+Command = Callable[..., Any]
+
+DEFAULT_URL = "http://127.0.0.1:8080/guacs"
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILTERS = ("job", "user", "project", "source", "queue", "host", "status", "since", "until", "timezone")
+
+
+def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """An option's callback that reports a bad value as wrong usage."""
+
+    def callback(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else parse(text)
+        except InvalidValue as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def client_options(command: Command) -> Command:
+    """Gives the command a `client`."""
+
+    @click.option("--url", envvar="GUACS_URL", default=DEFAULT_URL, show_default=True, help="Or GUACS_URL.")
+    @click.option("--token", envvar="GUACS_TOKEN", help="From `guacs caller add`. Or GUACS_TOKEN.")
+    @click.option("--ca", envvar="GUACS_CA", type=EXISTING_FILE, help="The CA to trust for https. Or GUACS_CA.")
+    @click.option("--cert", envvar="GUACS_CERT", type=EXISTING_FILE, help="A client certificate. Or GUACS_CERT.")
+    @click.option("--key", envvar="GUACS_KEY", type=EXISTING_FILE, help="That certificate's key. Or GUACS_KEY.")
+    @functools.wraps(command)
+    def with_client(url: str, token: str | None, ca: Path, cert: Path, key: Path, **others: Any) -> Any:
+        from guacs.protocol.client import Client
+
+        with Client(url, token, ca=ca, cert=cert, key=key) as client:
+            return command(client=client, **others)
+
+    return with_client
+
+
+def selection_options(command: Command) -> Command:
+    """Gives the command a `selection` of the history."""
+
+    @click.option("--job", help="Only this JobId.")
+    @click.option("--user", help="Only this UserName.")
+    @click.option("--project", help="Only this ProjectName.")
+    @click.option("--source", help="Only this Source.")
+    @click.option("--queue", help="Only this Queue.")
+    @click.option("--host", help="Only runs on this host.")
+    @click.option("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
+    @click.option("--since", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended then or later.")
+    @click.option("--until", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended before then.")
+    @click.option("--timezone", metavar="ZONE", callback=parsed_by(_zone_name), help="Instead of the site's zone.")
+    @functools.wraps(command)
+    def with_selection(**options: Any) -> Any:
+        from guacs.protocol.selection import Selection
+
+        selection = Selection(**{name: options.pop(name) for name in _FILTERS})
+        return command(selection=selection, **options)
+
+    return with_selection
+
+
+def output_option(*extra: str) -> Callable[[Command], Command]:
+    """`--to`, with any formats beyond table, csv and json."""
+    formats = click.Choice(["table", "csv", "json", *extra], case_sensitive=False)
+    return click.option("--to", type=formats, default="table", show_default=True, help="The output's format.")
+
+
+site_option = click.option(
+    "--site",
+    "site_folder",
+    envvar="GUACS_SITE",
+    default=".",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="The folder that `guacs init` made. Or GUACS_SITE.",
+)
+
+
+def _bound(text: str) -> Any:
+    from guacs.protocol.selection import parse_bound
+
+    return parse_bound(text)
+
+
+def _zone_name(text: str) -> str:
+    from guacs.protocol.selection import zone_named
+
+    return zone_named(text).key

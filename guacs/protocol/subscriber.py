@@ -1,0 +1,74 @@
+"""The calls that manage subscriptions and pull points, made by zeep from our own WSDL as a partner's would be."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import zeep
+from lxml import etree
+
+from guacs.protocol import markup
+from guacs.protocol.connection import Connection
+from guacs.protocol.markup import Element, leaf, tag
+from guacs.protocol.namespaces import GUACS, NOTIFICATION, TOPIC_DIALECTS, XPATH_DIALECT
+from guacs.protocol.notifications import Notification, read_notifications
+from guacs.protocol.values import format_duration
+
+
+class Subscriber:
+    """Subscriptions and pull points are named by their addresses."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def subscribe(self, consumer: str, topics: Sequence[str], where: str | None, lifetime: float) -> str:
+        filters = []
+        if topics:
+            expression = "|".join(f"g:{topic}" for topic in topics)
+            filters.append(_filter("TopicExpression", expression, f"{TOPIC_DIALECTS}Full"))
+        if where:
+            filters.append(_filter("MessageContent", where, XPATH_DIALECT))
+        reply = self._call(
+            "Subscribe",
+            ConsumerReference={"Address": consumer},
+            Filter={"_value_1": filters} if filters else None,
+            InitialTerminationTime=format_duration(lifetime),
+        )
+        return reply.findtext("*/{*}Address", "")
+
+    def renew(self, subscription: str, lifetime: float) -> None:
+        self._call("Renew", subscription, TerminationTime=format_duration(lifetime))
+
+    def unsubscribe(self, subscription: str) -> None:
+        self._call("Unsubscribe", subscription)
+
+    def create_pull_point(self) -> str:
+        return self._call("CreatePullPoint").findtext("*/{*}Address", "")
+
+    def destroy_pull_point(self, pull_point: str) -> None:
+        self._call("DestroyPullPoint", pull_point)
+
+    def get_messages(self, pull_point: str, received: Mapping[str, int]) -> list[Notification]:
+        """The messages after the last sequence number `received` of each subscription; they stay until it passes them."""
+        marks = "".join(tag("g:Received", subscription=key, sequence=number) for key, number in received.items())
+        return list(read_notifications(self._connection.call(tag("wsnt:GetMessages", marks), _reference(pull_point))))
+
+    def _call(self, operation: str, resource: str | None = None, **arguments: Any) -> Element:
+        # zeep builds the message; the connection carries it, so that credentials and faults are handled in one place.
+        headers = [markup.parse(_reference(resource).encode())] if resource else None
+        envelope = _wsdl().create_message(_wsdl().service, operation, **arguments, _soapheaders=headers)
+        return self._connection.body_of(self._connection.exchange(etree.tostring(envelope)))
+
+
+@cache
+def _wsdl() -> Any:
+    return zeep.Client(str(files("guacs.schemas") / "guacs.wsdl"))  # type: ignore[no-untyped-call]
+
+
+def _filter(name: str, expression: str, dialect: str) -> Element:
+    return markup.parse(leaf(name, expression, xmlns=NOTIFICATION, xmlns__g=GUACS, Dialect=dialect).encode())
+
+
+def _reference(address: str) -> str:
+    return leaf("g:ResourceKey", address.rpartition("/")[2], xmlns__g=GUACS)
