@@ -72,7 +72,7 @@ class Connection:
                 for chunk in response.stream(_CHUNK_BYTES):
                     parser.feed(chunk)
                     if soap_body is None:
-                        soap_body = next((event[1] for event in parser.read_events()), None)  # type: ignore[misc]
+                        soap_body = next((event[1] for event in parser.read_events()), None)
                     if soap_body is not None and len(soap_body):
                         # The last child may be unfinished.
                         yield from soap_body[0][:-1]

@@ -37,7 +37,7 @@ def read_record(element: Element) -> Record:
     """The record in an element's children, whose names may be in any letter case and any namespace."""
     values = _ABSENT.copy()
     for child in element:
-        field = _field_of_tag(child.tag)
+        field = _field_of_tag(str(child.tag))
         if len(child):
             raise InvalidValue(f"{field.name} holds elements, where it should hold text")
         if values[field.position] is not None:

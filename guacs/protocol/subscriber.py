@@ -50,7 +50,7 @@ class Subscriber:
         self._call("DestroyPullPoint", pull_point)
 
     def get_messages(self, pull_point: str, received: Mapping[str, int]) -> list[Notification]:
-        """The messages after the last sequence number `received` of each subscription; they stay until it passes them."""
+        """What follows the last sequence number `received` of each subscription. It stays until that passes it."""
         marks = "".join(tag("g:Received", subscription=key, sequence=number) for key, number in received.items())
         return list(read_notifications(self._connection.call(tag("wsnt:GetMessages", marks), _reference(pull_point))))
 

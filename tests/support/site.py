@@ -1,0 +1,99 @@
+"""A real site: its folder, its callers, and its service as a process on loopback."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+from click.testing import CliRunner
+
+from guacs.cli import main
+from guacs.protocol.client import Client
+
+GUACS = [sys.executable, "-m", "guacs"]
+
+
+def wait_for(condition, seconds=60, what=None):
+    """The condition's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(0.05)
+    return result
+
+
+def guacs(*arguments, status=0, **options):
+    """Run a command inside this process, which is quick. The result has `stdout` and `stderr`."""
+    result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+class Site:
+    def __init__(self, folder, name="University A", timezone="UTC", database=None):
+        self.folder = folder
+        self.log = folder / "service.log"
+        self.url = None
+        self.process = None
+        self._port = 0
+        self._tokens = {}
+        self._clients = []
+        guacs("init", folder, "--name", name, "--timezone", timezone, *(["--database", database] if database else []))
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        for client in self._clients:
+            client.close()
+        self.stop()
+
+    def configure(self, toml):
+        """Add tables to guacs.toml. They count from the next start."""
+        with (self.folder / "guacs.toml").open("a") as settings:
+            settings.write(f"\n{toml}\n")
+
+    def start(self, *options):
+        """Start the service, on the port that it had before."""
+        earlier = self.log.stat().st_size if self.log.exists() else 0
+        with self.log.open("ab") as log:
+            command = [*GUACS, "serve", "--site", self.folder, "--port", str(self._port), *options]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+
+        def announced():
+            output = self.log.read_bytes()[earlier:].decode()
+            assert self.process.poll() is None, output
+            return re.search(r"https?://127\.0\.0\.1:(\d+)/guacs", output)
+
+        address = wait_for(announced, 120, "the service to start")
+        self.url, self._port = address[0], int(address[1])
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(60)
+            self.process = None
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def add_caller(self, name, *options):
+        """The new caller's token."""
+        return guacs("caller", "add", name, "--site", self.folder, *options).stdout.strip()
+
+    def token(self, role="Administrator"):
+        """The token of a caller that is named after its role, in lower case."""
+        if role not in self._tokens:
+            self._tokens[role] = self.add_caller(role.lower(), "--role", role)
+        return self._tokens[role]
+
+    def client(self, role="Administrator", token=None):
+        self._clients.append(Client(self.url, token or self.token(role)))
+        return self._clients[-1]
+
+    def environment(self, role="Administrator"):
+        """For a client command."""
+        return {**os.environ, "GUACS_URL": self.url, "GUACS_TOKEN": self.token(role)}
