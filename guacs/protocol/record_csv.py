@@ -1,0 +1,33 @@
+"""Records and other rows as CSV."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from guacs.protocol.cells import cell_text, guarded
+from guacs.protocol.record import FIELD, Record
+
+# The csv module leaves a carriage return bare unless lines end in one, and knows only one separator.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
+
+
+def rows_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """A header and then each row, as lines that end in a newline."""
+    yield _line(columns)
+    yield from map(_line, rows)
+
+
+def records_csv(records: Iterable[Record]) -> Iterator[str]:
+    return rows_csv(list(FIELD), records)
+
+
+def _line(row: Sequence[object]) -> str:
+    return ",".join(["" if value is None else _cell(value) for value in row]) + "\n"
+
+
+def _cell(value: object) -> str:
+    text = cell_text(value)
+    if isinstance(value, str | list | tuple):
+        text = guarded(text)
+        if _NEEDS_QUOTES.search(text):
+            return '"' + text.replace('"', '""') + '"'
+    return text
