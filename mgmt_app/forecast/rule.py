@@ -1,0 +1,63 @@
+"""The forecast that needs no model, and no library: read it off the latest runs of the job's kind."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+
+from mgmt_app.forecast.kinds import KIND_NAMES, Kinds
+from mgmt_app.forecast.spread import Forecast, Spread, spoken
+
+FEWEST_RUNS = 3
+_REMEMBERED_RUNS = 200
+_MARGIN = 1.1
+_MARGIN_ON_FEW_RUNS = 1.5
+
+
+class Rule:
+    def __init__(self, slo: float) -> None:
+        self._slo = slo
+        self._runs: dict[tuple[int, Hashable], deque[float]] = defaultdict(lambda: deque(maxlen=_REMEMBERED_RUNS))
+        self._longest = 0.0
+
+    def learn(self, kinds: Kinds, run: float) -> None:
+        """Runs come in the order in which they ended."""
+        self._longest = max(self._longest, run)
+        for position, kind in enumerate(kinds):
+            if kind is not None:
+                self._runs[position, kind].append(run)
+
+    def similar(self, kinds: Kinds) -> tuple[str, Sequence[float]]:
+        """The narrowest of the job's own kinds that has enough runs, and those runs. A queue is too wide to count."""
+        for position, name in enumerate(KIND_NAMES):
+            runs = self._runs.get((position, kinds[position]), ())
+            if len(runs) >= FEWEST_RUNS and name != KIND_NAMES.same_queue:
+                return str(name), runs
+        return "", ()
+
+    def forecast(self, kinds: Kinds, request: float | None) -> Forecast | None:
+        """None where there is neither a request nor any history."""
+        name, runs = self.similar(kinds)
+        if runs:
+            return self._from_runs(name, sorted(runs), request)
+        if not request and not self._longest:
+            return None
+        seconds = request or self._longest * _MARGIN_ON_FEW_RUNS
+        source = "the requested time" if request else f"{_MARGIN_ON_FEW_RUNS} times the longest run of any job"
+        basis = f"{source}, since fewer than {FEWEST_RUNS} similar jobs have run"
+        return Forecast(seconds, "rule", basis, 0, Spread([seconds / 2, seconds], [0, self._slo]))
+
+    def _from_runs(self, name: str, runs: list[float], request: float | None) -> Forecast:
+        # The next run is equally likely to fall in each of the n + 1 gaps between n earlier ones.
+        gaps = len(runs) + 1
+        rank = math.ceil(self._slo * gaps)
+        if rank < gaps:
+            seconds, source = runs[rank - 1] * _MARGIN, f"{_MARGIN} times the {self._slo * 100:g}% quantile"
+        else:
+            seconds, source = runs[-1] * _MARGIN_ON_FEW_RUNS, f"{_MARGIN_ON_FEW_RUNS} times the longest"
+        basis = f"{source} of the last {len(runs)} runs of {name}"
+        points = [runs[0] / _MARGIN, *runs, runs[-1] * _MARGIN_ON_FEW_RUNS]
+        chances = [*(count / gaps for count in range(gaps)), 1 - 0.1 / gaps]
+        if request and runs[-1] < request < seconds:
+            seconds, basis = request, f"the requested time, which none of the last {len(runs)} runs of {name} reached"
+        basis += f" (the longest took {spoken(runs[-1])})"
+        return Forecast(seconds, "rule", basis, len(runs), Spread(points, chances))
