@@ -54,6 +54,8 @@ def load(
     problems: list[Problem] = []
     candidates = _read_all(paths, problems.append)
     others = _read_all(references, on_unresolved or problems.append)
+    if on_unresolved:
+        others = [each for each in others if _compiles_alone(each, on_unresolved)]
     repository = Repository(candidates, others, on_unresolved, complete=not problems)
     roots = repository.unreferenced(candidates)
     try:
@@ -91,6 +93,16 @@ def _read_all(paths: Iterable[Path | str], report: Callable[[Problem], None]) ->
             for problem in error.problems:
                 report(problem)
     return documents
+
+
+def _compiles_alone(document: Policy | PolicySet, report: Callable[[Problem], None]) -> bool:
+    try:
+        compile_roots(Repository([document], [], None, complete=False), [document], names.ONLY_ONE_APPLICABLE)
+    except PolicyError as error:
+        for problem in error.problems:
+            report(problem)
+        return False
+    return True
 
 
 def _no_single_root(paths: Sequence[Path | str], roots: Sequence[Policy | PolicySet]) -> Problem:

@@ -7,7 +7,8 @@ from pathlib import Path
 import urllib3
 
 from authz import names
-from authz._context_xml import MEDIA_TYPE, read_results, write_requests
+from authz._client_xml import read_results, write_requests
+from authz._context_xml import MEDIA_TYPE
 from authz._xml import MAX_BYTES, XmlError
 from authz.context import Decision, Request, Result
 
@@ -63,7 +64,7 @@ class RemoteDecisionPoint:
         if not asked:
             return []
         try:
-            results = read_results(self._post(write_requests(asked)), len(asked))
+            results = read_results(self._post(write_requests(asked)), asked)
         except (urllib3.exceptions.HTTPError, OSError, XmlError, _ServiceError) as error:
             message = f"no decision from {self._url}: {error}"
             if not self._failing:
