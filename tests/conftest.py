@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from guacs.store.database import Database
+from tests.support.postgresql import PostgreSQL
 from tests.support.site import Site
 
 
@@ -10,6 +12,27 @@ def site(tmp_path):
     """A running service with an empty history and the shipped policies."""
     with Site(tmp_path / "site") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """A test that takes this, or `database`, runs against both databases."""
+    if request.param == "sqlite":
+        return "sqlite:///guacs.db"
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def database(database_url, tmp_path):
+    opened = Database.open(database_url, tmp_path, create=True)
+    yield opened
+    opened.close()
 
 
 def pytest_sessionfinish(session):

@@ -15,7 +15,7 @@ class RunningJob:
     """An open run, with its latest JobCurrentStatus. `updated` is when the service last heard of it."""
 
     record: Record
-    updated: datetime
+    updated: datetime | None
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,12 @@ class ChangePage:
 
 
 def running_job_xml(job: RunningJob) -> str:
-    return tag("g:RunningJob", fields_xml(job.record), updated=format_time(job.updated))
+    return tag("g:RunningJob", fields_xml(job.record), updated=job.updated and format_time(job.updated))
 
 
 def read_running_job(element: Element) -> RunningJob:
-    return RunningJob(read_record(element), parse_time(element.get("updated", "")))
+    updated = element.get("updated")
+    return RunningJob(read_record(element), parse_time(updated) if updated else None)
 
 
 def change_page_xml(page: ChangePage) -> str:

@@ -68,7 +68,7 @@ class Event:
 
 @dataclass
 class Receipt:
-    """What one request's events did. `suspect` counts new runs that look stored under another Source or time zone."""
+    """What a request did to the history. `suspect` counts added runs that look stored under another Source or zone."""
 
     added: int = 0
     corrected: int = 0

@@ -1,0 +1,117 @@
+"""Read the change log. Notifications and GetChanges are both cursors on it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
+
+from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
+from guacs.protocol.changes import Change
+from guacs.protocol.events import STATUS_OF_TOPIC, Topic
+from guacs.protocol.record import FIELDS, Record
+from guacs.protocol.view import View
+from guacs.store.database import Database
+from guacs.store.history import RECORD_COLUMNS
+from guacs.store.rows import from_json, from_row, from_seconds
+from guacs.store.tables import changes, history, site
+
+END_TOPICS = [topic.value for topic in STATUS_OF_TOPIC]
+# What is no part of the history, and is kept only until it has been delivered
+PASSING_TOPICS = [Topic.STARTED.value, Topic.CURRENT_STATUS.value, NODE_CAPACITY]
+PAGE = 1000
+
+_ENTRIES = select(*RECORD_COLUMNS, *changes.c).outerjoin_from(changes, history, changes.c.id == history.c.id)
+_TO_NOTIFY = (
+    _ENTRIES.where(changes.c.id > bindparam("after"), changes.c.id <= bindparam("last"), changes.c.notify)
+    .order_by(changes.c.id)
+    .limit(PAGE)
+)
+_HEAD = select(site.c.last_change)
+
+
+class LogEntry(NamedTuple):
+    """What it holds leaves only through `through`, which needs a view."""
+
+    id: int
+    topic: str
+    time: int
+    whole_new: Record | NodeCapacity | None
+    whole_old: Record | None
+
+    def through(self, view: View) -> tuple[Record | None, Record | NodeCapacity | None] | None:
+        """The old and new values as the view shows them, or None where it shows no change."""
+        if isinstance(self.whole_new, NodeCapacity):
+            return (None, self.whole_new) if view else None
+        old, new = (side and view.cut(side) for side in (self.whole_old, self.whole_new))
+        return None if old == new else (old, new)
+
+
+def head(connection: Connection) -> int:
+    return int(connection.scalar(_HEAD) or 0)
+
+
+def to_notify(database: Database, after: int) -> tuple[list[LogEntry], int]:
+    """A page of entries that subscribers are told of, and the id that it reaches."""
+    with database.read() as connection:
+        last = head(connection)
+        rows = connection.execute(_TO_NOTIFY, {"after": after, "last": last}).all()
+    entries = [_entry(row) for row in rows]
+    return entries, entries[-1].id if len(entries) == PAGE else max(last, after)
+
+
+def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntry]:
+    before: list[ColumnElement[bool]] = []
+    while True:
+        with database.read() as connection:
+            page = _ENTRIES.where(changes.c.topic == topic, changes.c.notify, changes.c.time >= since, *before)
+            rows = connection.execute(page.order_by(changes.c.id.desc()).limit(PAGE if before else 10)).all()
+        if not rows:
+            return
+        entries = [_entry(row) for row in rows]
+        yield from entries
+        before = [changes.c.id < entries[-1].id]
+
+
+def history_changes(database: Database, view: View, after: int, limit: int) -> tuple[list[Change], int, bool]:
+    """Up to `limit` changes that the view shows, the id that they reach, and whether there are more."""
+    found: list[Change] = []
+    while True:
+        with database.read() as connection:
+            page = _ENTRIES.where(changes.c.id > after, changes.c.topic.in_(END_TOPICS))
+            rows = connection.execute(page.order_by(changes.c.id).limit(PAGE)).all()
+        for entry in map(_entry, rows):
+            seen: Any = entry.through(view)
+            if seen and len(found) == limit:
+                return found, after, True
+            if seen:
+                found.append(Change(*seen))
+            after = entry.id
+        if len(rows) < PAGE:
+            return found, after, False
+
+
+def last_before(connection: Connection, time: int, after: int) -> int:
+    """The id of the last entry written before that time, or `after` if none follows it."""
+    newer = select(changes.c.id).where(changes.c.id > after, changes.c.time >= time).order_by(changes.c.id).limit(1)
+    first_newer = connection.scalar(newer)
+    return head(connection) if first_newer is None else int(first_newer) - 1
+
+
+def prune(connection: Connection, after: int, last: int) -> None:
+    in_range = changes.c.id.between(after + 1, last)
+    connection.execute(delete(changes).where(in_range, changes.c.topic.in_(PASSING_TOPICS)))
+
+
+def count_after(connection: Connection, cursor: int) -> int:
+    pending = select(func.count()).where(changes.c.id > cursor, changes.c.notify)
+    return int(connection.scalar(pending) or 0)
+
+
+def _entry(row: Any) -> LogEntry:
+    change_id, topic, time, _, new, old = row[len(FIELDS) :]
+    if topic == NODE_CAPACITY:
+        return LogEntry(change_id, topic, time, NodeCapacity(**json.loads(new), time=from_seconds(time)), None)
+    if new is None and old is None:
+        return LogEntry(change_id, topic, time, from_row(row), None)
+    return LogEntry(change_id, topic, time, new and from_json(new), old and from_json(old))

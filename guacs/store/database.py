@@ -1,0 +1,161 @@
+"""Connections and transactions."""
+
+import hashlib
+import hmac
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable
+from guacs.store import schema, tables
+from guacs.store.dialects import local_hour
+
+_LOCK_WAIT_SECONDS = 60
+_STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
+_SCHEMA_LOCK = 0x6775616301
+_QUERY_CANCELLED = "57014"
+# Errors that say the database cannot serve now, whichever driver raised them
+_OUTAGES = ("OperationalError", "InterfaceError")
+
+
+class Database:
+    """Safe to share between threads. `read_seconds` is how long one reading transaction's SQL may take."""
+
+    read_seconds: float | None = None
+
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.engine = _engine(url, pool_size=8, max_overflow=32)
+        # One connection writes: its cache stays warm, and this process's writers queue here rather than poll a lock.
+        self._writer = _engine(url, pool_size=1, max_overflow=0, cache_kb=48_000)
+        self._write_lock = threading.Lock()
+
+    @classmethod
+    def open(cls, address: str, folder: Path, *, create: bool = False) -> "Database":
+        """The database, migrated to this release. A relative SQLite path counts from the folder."""
+        database = cls(resolve_url(address, folder))
+        if database.file and create:
+            database.file.touch(mode=0o600)
+        elif database.file and not database.file.exists():
+            raise GuacsError(f"the database {database.file} is missing; restore it with `guacs database restore`")
+        with database.read() as connection:
+            revision = schema.revision(connection)
+        if revision is None and not create:
+            raise GuacsError(f"{database.url} has no GUACS tables; `guacs init --database` makes them")
+        if revision != schema.REVISIONS[-1]:
+            with database._transaction() as connection:
+                if not database.file:
+                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+                schema.upgrade(connection)
+        return database
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self._writer.dispose()
+
+    @cached_property
+    def resource_id(self) -> str:
+        with self.read() as connection:
+            return str(connection.scalar(select(tables.site.c.resource_id)))
+
+    def key(self, purpose: str) -> bytes:
+        """32 secret bytes that every process of the site agrees on."""
+        return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)
+
+    @cached_property
+    def _secret(self) -> bytes:
+        with self.read() as connection:
+            return bytes.fromhex(str(connection.scalar(select(tables.site.c.secret))))
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent snapshot. Keep it short: SQLite cannot trim its log behind an open one."""
+        with self._clear_errors(), self.engine.connect() as connection:
+            if not self.file:
+                limit = f"; SET LOCAL statement_timeout = {round((self.read_seconds or 0) * 1000)}"
+                connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY{limit}")
+                yield connection
+                return
+            driver: Any = connection.connection.driver_connection
+            deadline = time.monotonic() + (self.read_seconds or float("inf"))
+            driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS)
+            driver.execute("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends. One runs at a time, across all processes."""
+        with self._transaction() as connection:
+            if not self.file:
+                connection.exec_driver_sql("SELECT 1 FROM site FOR UPDATE")
+            yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._clear_errors(), self._write_lock, self._writer.begin() as connection:
+            if self.file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PoolTimeout as error:
+            raise ServiceUnavailable("every connection to the database is busy; try again") from error
+        except Exception as error:
+            cause: Any = error.orig if isinstance(error, DBAPIError) else error
+            code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+            if code in ("SQLITE_INTERRUPT", _QUERY_CANCELLED):
+                raise LimitExceeded(
+                    f"the query passed the limit of {self.read_seconds:g} s; narrow it, by EndTime or UserName at best"
+                ) from error
+            if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT") or any(t.__name__ in _OUTAGES for t in type(cause).mro()):
+                reason = str(cause).partition("\n")[0]
+                raise ServiceUnavailable(f"the database cannot be used now: {reason}") from error
+            raise
+
+
+def resolve_url(address: str, folder: Path) -> URL:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(database=str((folder / str(url.database)).absolute()))
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    raise GuacsError("the database must be sqlite:///FILE or postgresql://USER@HOST/NAME")
+
+
+def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        arguments = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS, "cached_statements": 64}
+        engine = create_engine(url, connect_args=arguments, pool_use_lifo=True, hide_parameters=True, **pool)
+
+        @event.listens_for(engine, "connect")
+        def prepare(driver: sqlite3.Connection, _: object) -> None:
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=FAST", f"cache_size=-{cache_kb}"):
+                driver.execute(f"PRAGMA {pragma}")
+            driver.create_function("local_hour", 2, local_hour, deterministic=True)
+
+        return engine
+    try:
+        # The server's keep-alives free the locks of a service host that vanished.
+        options = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3"
+        settings = {"connect_timeout": 10, "client_encoding": "utf8", "options": options}
+        return create_engine(url, connect_args=settings, pool_pre_ping=True, hide_parameters=True, **pool)
+    except ImportError:
+        raise GuacsError(
+            'PostgreSQL needs the extra "postgresql": in the GUACS folder, run pip install ".[postgresql]"'
+        ) from None

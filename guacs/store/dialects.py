@@ -1,0 +1,91 @@
+"""The little that SQLite and PostgreSQL do differently."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, literal
+
+_ROWS_A_STATEMENT = 100
+_QUARTER_HOUR = 900
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def local_hour(time: int, zone: str) -> int:
+    """A time as YYYYMMDDHH on the zone's clocks."""
+    return _local_hour(time // _QUARTER_HOUR, zone)
+
+
+@lru_cache(maxsize=4096)
+def _local_hour(quarter: int, zone: str) -> int:
+    local = datetime.fromtimestamp(quarter * _QUARTER_HOUR, ZoneInfo(zone))
+    return ((local.year * 100 + local.month) * 100 + local.day) * 100 + local.hour
+
+
+def local_hour_sql(connection: Connection, time: ColumnElement[Any], zone: str) -> ColumnElement[int]:
+    if is_sqlite(connection):
+        return func.local_hour(time, zone, type_=BigInteger)
+    return cast(func.to_char(func.timezone(zone, func.to_timestamp(time)), "YYYYMMDDHH24"), BigInteger)
+
+
+def contains(connection: Connection, text: ColumnElement[Any], part: ColumnElement[Any] | str) -> ColumnElement[bool]:
+    """Unlike LIKE, this minds letter case in both databases and has no special characters."""
+    return (func.instr if is_sqlite(connection) else func.strpos)(text, part) > literal(0)
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert tuples that have every column, in the table's order."""
+    if is_sqlite(connection):
+        _insert_in_sqlite(connection, table, rows, "")
+    elif len(rows) < _ROWS_A_STATEMENT:
+        _insert_in_postgresql(connection, table, rows, "")
+    else:
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor() as cursor, cursor.copy(f"COPY {_target(table)} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+
+def upsert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], add: Sequence[str] = ()) -> None:
+    """Insert tuples. Where one's key exists it replaces that row or, given `add`, adds to just those columns."""
+    insert = _insert_in_sqlite if is_sqlite(connection) else _insert_in_postgresql
+    insert(connection, table, rows, _on_conflict(table, tuple(add)))
+
+
+@lru_cache
+def _on_conflict(table: Table, add: tuple[str, ...]) -> str:
+    keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    updates = [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add] or [
+        f'"{column.name}" = excluded."{column.name}"' for column in table.columns if not column.primary_key
+    ]
+    return f" ON CONFLICT ({keys}) DO UPDATE SET {', '.join(updates)}"
+
+
+@lru_cache
+def _target(table: Table) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    return f"{table.name} ({names})"
+
+
+def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
+    # Many rows a statement: sqlite3 gives up the interpreter at each one, and a busy thread is slow to hand it back.
+    marks = f"({','.join('?' * len(table.columns))})"
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        statement = f"INSERT INTO {_target(table)} VALUES {','.join([marks] * len(some))}{ending}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+
+
+def _insert_in_postgresql(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
+    if not rows:
+        return
+    types = (column.type.compile(connection.dialect).partition(" COLLATE")[0] for column in table.columns)
+    arrays = ", ".join(f"%s::{name}[]" for name in types)
+    statement = f"INSERT INTO {_target(table)} SELECT * FROM unnest({arrays}){ending}"
+    connection.exec_driver_sql(statement, tuple(list(column) for column in zip(*rows, strict=True)))

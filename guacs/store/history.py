@@ -1,0 +1,50 @@
+"""Read finished runs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, select, tuple_
+
+from guacs.protocol.record import FIELDS, Record
+from guacs.store.database import Database
+from guacs.store.projection import Projection, Scope
+from guacs.store.rows import from_row
+from guacs.store.tables import history
+
+RECORD_COLUMNS = [history.c[field.attribute] for field in FIELDS]
+DOCUMENT_ORDER = (history.c.end_time, history.c.job_id, history.c.id)
+_PAGE = 1000
+
+
+def records(
+    database: Database, scope: Scope, *, newest_first: bool = False, offset: int = 0, limit: int | None = None
+) -> Iterator[Record]:
+    """The records as the view shows them, by EndTime and JobId.
+
+    Each page is a short transaction that starts after the last one's key, so a slow reader holds nothing open.
+    """
+    order = [column.desc() if newest_first else column for column in DOCUMENT_ORDER]
+    conditions: list[ColumnElement[bool]] | None = None
+    after: list[ColumnElement[bool]] = []
+    while limit is None or limit > 0:
+        size = _PAGE if limit is None else min(_PAGE, limit)
+        with database.read() as connection:
+            if conditions is None:
+                conditions = scope.conditions(Projection(connection, history, scope.view))
+            page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
+            rows = connection.execute(page.limit(size).offset(offset)).all()
+        for row in rows:
+            if (record := scope.view.cut(from_row(row))) is not None:
+                yield record
+        if len(rows) < size:
+            return
+        offset, limit = 0, None if limit is None else limit - size
+        after = _beyond(rows[-1], newest_first)
+
+
+def _beyond(row: Any, backwards: bool) -> list[ColumnElement[bool]]:
+    key, last = tuple_(*DOCUMENT_ORDER), tuple_(row.end_time, row.job_id, row.id)
+    # The plain comparison lets the index on user and time serve as well.
+    if backwards:
+        return [history.c.end_time <= row.end_time, key < last]
+    return [history.c.end_time >= row.end_time, key > last]

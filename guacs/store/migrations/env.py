@@ -1,0 +1,6 @@
+"""Alembic runs this file. `guacs.store.schema` hands it a connection that is inside a transaction."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.run_migrations()

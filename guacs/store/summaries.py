@@ -1,0 +1,159 @@
+"""Sum usage, from a roll-up where one holds all that the question needs, and else from the records."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, func, literal, literal_column, select
+
+from guacs.protocol.errors import LimitExceeded
+from guacs.protocol.record import FIELD
+from guacs.protocol.usage import HOST_KEY, SUMS, TIME_KEYS, Sum, Usage
+from guacs.store.database import Database
+from guacs.store.dialects import local_hour, local_hour_sql
+from guacs.store.projection import Projection, Scope
+from guacs.store.rollups import DAY, HOUR, MONTH, ROLLUPS, YEAR, Rollup
+from guacs.store.rows import MILLIONTHS, to_seconds
+from guacs.store.tables import TALLIES, history, site
+from guacs.store.tallies import RECIPES, RECORD_TALLIES, Tally, share_of_host
+
+MOST_GROUPS = 200_000
+_GRAINS = {"year": YEAR, "month": MONTH, "day": DAY, "hour": HOUR}
+_LABELS = {"year": "{0}", "month": "{0}-{1}", "day": "{0}-{1}-{2}", "hour": "{0}-{1}-{2}T{3}"}
+_NEEDS = {column: SUMS[name] for name, recipe in RECIPES.items() for column in (recipe.column, recipe.runs)} | {
+    "jobs": (),
+    "charge_units": SUMS["Charge"],
+}
+# After the tallies comes the number of runs whose Status shows.
+_POSITION = {name: position for position, name in enumerate((*TALLIES, "status_runs"))}
+
+_Keys = tuple[str | None, ...]
+
+
+def summarize(
+    database: Database, scope: Scope, by: Sequence[str], zone: str, *, use_rollups: bool = True
+) -> list[Usage]:
+    """Groups in the order of their keys. Periods are the zone's."""
+    for key in by:
+        scope.view.require(_field_of(key))
+    with database.read() as connection:
+        rollup_zone = str(connection.scalar(select(site.c.rollup_zone)))
+        usable = (each for each in ROLLUPS if use_rollups and _holds(each, rollup_zone, scope, by, zone))
+        if rollup := next(usable, None):
+            totals = dict(_from_rollup(connection, rollup, rollup_zone, scope, by))
+        else:
+            totals = _from_records(connection, scope, by, zone)
+    shown = [name for name, needs in SUMS.items() if scope.view.fields.issuperset(needs)]
+    ordered = sorted(totals, key=lambda keys: [key or "" for key in keys])
+    return [_usage(keys, totals[keys], shown) for keys in ordered]
+
+
+def _field_of(key: str) -> str:
+    return "EndTime" if key in TIME_KEYS else "ExecHost" if key == HOST_KEY else key
+
+
+def _holds(rollup: Rollup, rollup_zone: str, scope: Scope, by: Sequence[str], zone: str) -> bool:
+    view, columns = scope.view, rollup.table.c
+    by_host = HOST_KEY in by
+    if scope.predicates or scope.host or by_host != ("host" in columns):
+        return False
+    if by_host and any("ExecHost" not in grant.fields - grant.pseudonyms for grant in view.grants):
+        return False
+    tested = (test.field for grant in view.grants for rule in grant.rows for test in rule)
+    if not all(FIELD[name].attribute in columns for name in (*scope.equalities, *tested, *FIELD.keys() & by)):
+        return False
+    for key in set(by).intersection(TIME_KEYS):
+        if zone != rollup_zone or not (_GRAINS[key] >= rollup.grain if key in _GRAINS else rollup.tells_hour_of_day):
+            return False
+    return all(_begins_period(bound, rollup.grain, rollup_zone) for bound in (scope.since, scope.until) if bound)
+
+
+def _begins_period(time: datetime, grain: int, zone: str) -> bool:
+    seconds = to_seconds(time)
+    return local_hour(seconds - 1, zone) // grain != local_hour(seconds, zone) // grain
+
+
+def _from_rollup(
+    connection: Connection, rollup: Rollup, zone: str, scope: Scope, by: Sequence[str]
+) -> Iterator[tuple[_Keys, Tally]]:
+    table = rollup.table
+    projection = Projection(connection, table, scope.view)
+    conditions = scope.field_conditions(projection)
+    if scope.since:
+        conditions.append(table.c.period >= local_hour(to_seconds(scope.since), zone) // rollup.grain * rollup.grain)
+    if scope.until:
+        conditions.append(table.c.period < local_hour(to_seconds(scope.until), zone) // rollup.grain * rollup.grain)
+    return _grouped(projection, table.c.period, {name: table.c[name] for name in TALLIES}, conditions, by)
+
+
+def _from_records(connection: Connection, scope: Scope, by: Sequence[str], zone: str) -> dict[_Keys, Tally]:
+    projection = Projection(connection, history, scope.view)
+    period = local_hour_sql(connection, history.c.end_time, zone)
+    groups = _grouped(projection, period, RECORD_TALLIES, scope.conditions(projection), by)
+    if HOST_KEY not in by:
+        return dict(groups)
+    position = by.index(HOST_KEY)
+    shares = defaultdict(list)
+    for keys, total in groups:
+        hosts: Sequence[str | None] = (keys[position] or "").split() or (None,)
+        share = (*share_of_host(total[: len(TALLIES)], len(hosts)), total[-1])
+        for host in hosts:
+            if scope.host in (None, host):
+                shares[*keys[:position], host, *keys[position + 1 :]].append(share)
+    return {keys: tuple(map(sum, zip(*parts, strict=True))) for keys, parts in shares.items()}
+
+
+def _grouped(
+    projection: Projection,
+    period: ColumnElement[int],
+    tallies: dict[str, Any],
+    conditions: list[ColumnElement[bool]],
+    by: Sequence[str],
+) -> Iterator[tuple[_Keys, Tally]]:
+    sums = [projection.where_shown(_NEEDS[name], tallies[name]) for name in TALLIES]
+    sums.append(projection.where_shown(["Status"], tallies["jobs"]))
+    statement = (
+        select(*(_key_sql(projection, period, key) for key in by), *(func.coalesce(func.sum(each), 0) for each in sums))
+        .select_from(projection.table)
+        .where(*conditions)
+        # By position, because PostgreSQL does not see that two expressions with parameters are the same.
+        .group_by(*(literal_column(str(position + 1)) for position in range(len(by))))
+        .limit(MOST_GROUPS + 1)
+    )
+    rows = projection.connection.execute(statement).all()
+    if len(rows) > MOST_GROUPS:
+        raise LimitExceeded(f"that makes more than {MOST_GROUPS:,} groups; use fewer keys or a shorter period")
+    for row in rows:
+        keys = tuple(_label(projection, key, value) for key, value in zip(by, row, strict=False))
+        yield keys, tuple(map(int, row[len(by) :]))
+
+
+def _key_sql(projection: Projection, period: ColumnElement[int], key: str) -> ColumnElement[Any]:
+    table: Table = projection.table
+    if key in TIME_KEYS:
+        return period // literal(_GRAINS[key]) if key in _GRAINS else period % DAY
+    return table.c.host if key == HOST_KEY and "host" in table.c else projection.value(_field_of(key))
+
+
+def _label(projection: Projection, key: str, value: Any) -> str | None:
+    if key not in TIME_KEYS:
+        return projection.reveal(_field_of(key), value)
+    digits = f"{value:02d}"
+    return _LABELS.get(key, "{0}").format(digits[:4], digits[4:6], digits[6:8], digits[8:])
+
+
+def _usage(keys: _Keys, total: Tally, shown: list[str]) -> Usage:
+    jobs = total[_POSITION["jobs"]]
+    sums = {}
+    for name in shown:
+        column, runs_column, per_unit = RECIPES[name]
+        amount, runs = total[_POSITION[column]], total[_POSITION[runs_column]]
+        if name == "Charge":
+            amount += total[_POSITION["charge_units"]] * MILLIONTHS
+        if jobs and not runs:
+            sums[name] = Sum(None, jobs)
+        else:
+            sums[name] = Sum(Decimal(amount) if per_unit == 1 else round(Decimal(amount) / per_unit, 6), jobs - runs)
+    return Usage(keys, jobs, sums)
