@@ -4,27 +4,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from guacs.protocol.record import Record
 from mgmt_app.forecast.advice import RequestAdvice, advise_on_requests
 from mgmt_app.forecast.extra import MissingExtra, require_extra
 from mgmt_app.forecast.kinds import kinds_of, request_of, run_time
 from mgmt_app.forecast.rule import Rule
-from mgmt_app.forecast.spread import SLO, Forecast, Spread, spoken
+from mgmt_app.forecast.spread import SLO, Forecast, spoken
+
+if TYPE_CHECKING:
+    from mgmt_app.forecast.serving import Forecaster
 
 _ALERT_LEVEL = 0.99
 _ALERT_TIMES_TYPICAL = 2
 _SHORTEST_ALERT = 60
 _FURTHEST_END = timedelta(days=36_500).total_seconds()
 _DESCRIBING = ("job_name", "command", "user_name", "grid_id", "project_name", "queue", "processors")
-
-
-class _Forecaster(Protocol):
-    method: str
-    slo: float
-
-    def forecast(self, jobs: Sequence[Record], now: float) -> list[tuple[float, Spread | None]]: ...
 
 
 @dataclass(frozen=True)
@@ -51,9 +47,10 @@ class Outlook:
 
     def __init__(self, history: Iterable[Record], model: Path | None = None) -> None:
         self._history = sorted(filter(run_time, history), key=lambda job: job.end_time or 0)
-        self._forecaster, reason = _open_model(model, self._history)
+        self.slo = SLO
+        self._forecaster: Forecaster | None = None
+        reason = self._open(model) if model else "no model was given; `guacs forecast train` makes one."
         self.notice = f"Forecasts follow a simple rule, from the runs of similar jobs: {reason}" if reason else None
-        self.slo = self._forecaster.slo if self._forecaster else SLO
         self._rule = Rule(self.slo)
         self._runs_of_work: dict[str, dict[tuple[object, ...], Record]] = {}
         for job in self._history:
@@ -93,6 +90,22 @@ class Outlook:
         """Users whose requests far exceed their need, with the most time to be saved first."""
         return advise_on_requests(self._history)
 
+    def _open(self, path: Path) -> str | None:
+        """Put the model to work, or say why not."""
+        try:
+            require_extra()
+        except MissingExtra as error:
+            return f"the model was not loaded, as {error}"
+        from mgmt_app.forecast.model import load_model
+        from mgmt_app.forecast.serving import Forecaster
+
+        model = load_model(path)
+        self.slo = model.slo
+        if model.method == "rule":
+            return model.summary
+        self._forecaster = Forecaster(model, self._history)
+        return None
+
     def _described(self, job: Record) -> Record:
         """People name work briefly. Take what they left out from the latest run that agrees with all that they gave."""
         given = {name: getattr(job, name) for name in _DESCRIBING if getattr(job, name) is not None}
@@ -126,16 +139,3 @@ def _overdue(forecast: Forecast, elapsed: float) -> str | None:
         f"It has run for {spoken(elapsed)}. Jobs of its kind typically take {spoken(typical)}, and {_ALERT_LEVEL:.0%} "
         f"of those that pass that end within {spoken(rare)}, going by {forecast.similar_runs} recent runs."
     )
-
-
-def _open_model(path: Path | None, history: Sequence[Record]) -> tuple[_Forecaster | None, str | None]:
-    """The model at work on this history, or why there is none."""
-    if path is None:
-        return None, "no model was given; `guacs forecast train` makes one."
-    try:
-        require_extra()
-    except MissingExtra as error:
-        return None, f"the model was not loaded, as {error}"
-    from mgmt_app.forecast.serving import open_forecaster
-
-    return open_forecaster(path, history)

@@ -7,10 +7,11 @@ from collections.abc import Hashable, Sequence
 from mgmt_app.forecast.kinds import KIND_NAMES, Kinds
 from mgmt_app.forecast.spread import Forecast, Spread, spoken
 
-FEWEST_RUNS = 3
+_FEWEST_RUNS = 3
 _REMEMBERED_RUNS = 200
 _MARGIN = 1.1
-_MARGIN_ON_FEW_RUNS = 1.5
+_MARGIN_ON_FEW_RUNS = 2
+_WITHIN_REQUEST = 0.999
 
 
 class Rule:
@@ -30,7 +31,7 @@ class Rule:
         """The narrowest of the job's own kinds that has enough runs, and those runs. A queue is too wide to count."""
         for position, name in enumerate(KIND_NAMES):
             runs = self._runs.get((position, kinds[position]), ())
-            if len(runs) >= FEWEST_RUNS and name != KIND_NAMES.same_queue:
+            if len(runs) >= _FEWEST_RUNS and name != KIND_NAMES.same_queue:
                 return str(name), runs
         return "", ()
 
@@ -43,21 +44,28 @@ class Rule:
             return None
         seconds = request or self._longest * _MARGIN_ON_FEW_RUNS
         source = "the requested time" if request else f"{_MARGIN_ON_FEW_RUNS} times the longest run of any job"
-        basis = f"{source}, since fewer than {FEWEST_RUNS} similar jobs have run"
-        return Forecast(seconds, "rule", basis, 0, Spread([seconds / 2, seconds], [0, self._slo]))
+        basis = f"{source}, since fewer than {_FEWEST_RUNS} similar jobs have run"
+        return Forecast(seconds, "rule", basis, 0, Spread([0.99 * seconds, seconds], [0, _WITHIN_REQUEST]))
 
     def _from_runs(self, name: str, runs: list[float], request: float | None) -> Forecast:
         # The next run is equally likely to fall in each of the n + 1 gaps between n earlier ones.
         gaps = len(runs) + 1
         rank = math.ceil(self._slo * gaps)
+        limit = request if request and request > runs[-1] else None
         if rank < gaps:
-            seconds, source = runs[rank - 1] * _MARGIN, f"{_MARGIN} times the {self._slo * 100:g}% quantile"
+            seconds, source = runs[rank - 1] * _MARGIN, f"{_MARGIN} times the {self._slo * 100:g}% quantile of"
         else:
-            seconds, source = runs[-1] * _MARGIN_ON_FEW_RUNS, f"{_MARGIN_ON_FEW_RUNS} times the longest"
-        basis = f"{source} of the last {len(runs)} runs of {name}"
-        points = [runs[0] / _MARGIN, *runs, runs[-1] * _MARGIN_ON_FEW_RUNS]
-        chances = [*(count / gaps for count in range(gaps)), 1 - 0.1 / gaps]
-        if request and runs[-1] < request < seconds:
-            seconds, basis = request, f"the requested time, which none of the last {len(runs)} runs of {name} reached"
-        basis += f" (the longest took {spoken(runs[-1])})"
-        return Forecast(seconds, "rule", basis, len(runs), Spread(points, chances))
+            seconds, source = runs[-1] * _MARGIN_ON_FEW_RUNS, f"{_MARGIN_ON_FEW_RUNS} times the longest of"
+        if limit and (rank >= gaps or limit < seconds):
+            seconds, source = limit, "the requested time, reached by none of"
+        basis = f"{source} the last {len(runs)} runs of {name} (the longest took {spoken(runs[-1])})"
+        return Forecast(seconds, "rule", basis, len(runs), _spread_of(runs, limit))
+
+
+def _spread_of(runs: list[float], limit: float | None) -> Spread:
+    gaps = len(runs) + 1
+    furthest = runs[-1] * _MARGIN_ON_FEW_RUNS
+    last, chance = (furthest, 1 - 0.25 / gaps)
+    if limit and limit <= furthest:
+        last, chance = limit, max(chance, _WITHIN_REQUEST)
+    return Spread([runs[0] / _MARGIN, *runs, last], [*(count / gaps for count in range(gaps)), chance])

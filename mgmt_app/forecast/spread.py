@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 SLO = 0.95
+ALPHA = 10.0
 _LEAST_TAIL = 1e-4
 
 
