@@ -139,12 +139,9 @@ def compile_match(match: model.Match) -> Test:
 
 def compile_bag(node: model.Designator | model.Selector) -> Callable[[Evaluation], Bag]:
     if isinstance(node, model.Designator):
-        key, wanted = _key(node), f"attribute {node.attribute_id}"
-
-        def find(evaluation: Evaluation) -> Bag:
-            return evaluation.bag(key)
+        find, wanted = _designated(node), f"attribute {node.attribute_id}"
     else:
-        find, wanted = _selected(node), f"content at {node.path}"  # type: ignore[assignment]
+        find, wanted = _selected(node), f"content at {node.path}"
     if not node.must_be_present:
         return find
     message = f"{node.source}: the request has no {wanted} of type {_data_type(node).name}"
@@ -162,6 +159,11 @@ def literal_value(literal: model.Literal) -> Any:
         return _data_type(literal).parse(literal.text)
     except ValueError as error:
         refuse(literal, str(error), names.SYNTAX_ERROR)
+
+
+def _designated(designator: model.Designator) -> Callable[[Evaluation], Bag]:
+    key = _key(designator)
+    return lambda evaluation: evaluation.bag(key)
 
 
 def _selected(selector: model.Selector) -> Callable[[Evaluation], Bag]:

@@ -1,6 +1,7 @@
 """Attribute selectors: XPath 1.0 into the XML that a request carries."""
 
 from collections.abc import Callable
+from typing import Any
 
 from authz import _xml, names
 from authz._evaluation import Evaluation, IndeterminateError
@@ -26,7 +27,7 @@ def compile_selector(selector: Selector) -> Callable[[Evaluation], list[str]]:
                 raise IndeterminateError(f"{selector.source}: this selector needs a 1.x or 2.0 request")
             return []
         try:
-            root = _xml.parse(content)
+            root: Any = _xml.parse(content)  # elementpath takes lxml's trees, though its types do not say so
             context = XPathContext(root.getroottree(), item=None if selector.category else root)
             selected = list(path.select(context))
         except (ElementPathError, _xml.XmlError) as error:

@@ -11,7 +11,7 @@ _DAY = 86400
 _DAYS_IN_400_YEARS = 146097
 _DATE = r"(?P<year>-?(?:[1-9]\d{4,}|\d{4}))-(?P<month>\d\d)-(?P<day>\d\d)"
 _TIME = r"(?P<hour>\d\d):(?P<minute>[0-5]\d):(?P<second>[0-5]\d(?:\.\d+)?)"
-_ZONE = r"(?P<zone>Z|[+-](?:(?:0\d|1[0-3]):[0-5]\d|14:00))?"
+_ZONE = r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hours>\d\d):(?P<zone_minutes>[0-5]\d))?"
 _DAY_TIME = r"(-)?P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d*)?|\.\d+)S)?)?"
 _YEAR_MONTH = r"(-)?P(?=.)(?:(\d+)Y)?(?:(\d+)M)?"
 
@@ -121,7 +121,10 @@ def _match(pattern: str, text: str) -> re.Match[str]:
 def _moment(local: Fraction, found: re.Match[str]) -> Moment:
     if found["zone"] is None:
         return Moment(local, None)
-    zone = int(dt.datetime.strptime(found["zone"], "%z").utcoffset().total_seconds())  # type: ignore[union-attr]
+    sign, hours, minutes = found.group("sign", "zone_hours", "zone_minutes")
+    zone = (int(hours or 0) * 3600 + int(minutes or 0) * 60) * (-1 if sign == "-" else 1)
+    if abs(zone) > 14 * 3600:
+        raise ValueError(found.string)
     return Moment(local - zone, zone)
 
 

@@ -84,7 +84,7 @@ def schema_faults(root: Element) -> list[XmlError]:
     if _quick_schema(namespace_of(root)).validate(root):
         return []
     faults: list[XmlError] = []
-    for error in _thorough_schema(namespace_of(root)).iter_errors(root):
+    for error in _thorough_schema(namespace_of(root)).iter_errors(root):  # type: ignore[arg-type]
         child = getattr(error, "invalid_child", None)
         element = next(each for each in (child, error.elem, root) if isinstance(each, Element))
         reason = re.sub(r"\{urn:[^}]*\}", "", error.reason or error.message)

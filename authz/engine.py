@@ -71,11 +71,8 @@ def load(
 
 def policy_files(folder: Path | str) -> list[Path]:
     """The policy files directly in a folder, by name, without editors' temporary and backup files."""
-    return sorted(
-        path
-        for path in Path(folder).iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(_EDITORS_PREFIXES)
-    )
+    paths = sorted(Path(folder).iterdir(), key=lambda path: path.name)
+    return [each for each in paths if each.name.lower().endswith(_SUFFIXES) and each.name[0] not in _EDITORS_PREFIXES]
 
 
 def _read_all(paths: Iterable[Path | str], report: Callable[[Problem], None]) -> list[Policy | PolicySet]:
