@@ -1,7 +1,9 @@
 """Parse XML safely and check it against the schemas in `authz/schemas`."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,15 +85,20 @@ def schema_faults(root: Element) -> list[XmlError]:
     # libxml2 passes a good document far faster; xmlschema finds every fault in a bad one.
     if _quick_schema(namespace_of(root)).validate(root):
         return []
-    faults: list[XmlError] = []
-    for error in _thorough_schema(namespace_of(root)).iter_errors(root):  # type: ignore[arg-type]
-        child = getattr(error, "invalid_child", None)
-        element = next(each for each in (child, error.elem, root) if isinstance(each, Element))
-        reason = re.sub(r"\{urn:[^}]*\}", "", error.reason or error.message)
-        faults.append(XmlError(f"{name_of(element)}: {reason}", element.sourceline))
-        if len(faults) == _MOST_FAULTS:
-            break
-    return faults
+    return list(islice(_explained_faults(root), _MOST_FAULTS))
+
+
+def _explained_faults(root: Element) -> Iterator[XmlError]:
+    from xmlschema import XMLSchemaException
+
+    try:
+        for error in _thorough_schema(namespace_of(root)).iter_errors(root):  # type: ignore[arg-type]
+            child = getattr(error, "invalid_child", None)
+            element = next(each for each in (child, error.elem, root) if isinstance(each, Element))
+            reason = re.sub(r"\{urn:[^}]*\}", "", error.reason or error.message)
+            yield XmlError(f"{name_of(element)}: {reason}", element.sourceline)
+    except XMLSchemaException as failure:  # an unknown xsi:type is raised, not reported
+        yield XmlError(f"cannot be checked against the schema: {failure}", root.sourceline)
 
 
 def name_of(element: Element) -> str:

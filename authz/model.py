@@ -110,10 +110,14 @@ class Rule(_Deciding):
 
 
 @dataclass(frozen=True, eq=False)
-class Policy(_Deciding):
+class _Combining(_Deciding):
     version: str
     xacml_version: str
     algorithm: str
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(_Combining):
     variables: tuple[Variable, ...]
     rules: tuple[Rule, ...]
 
@@ -130,10 +134,7 @@ class Reference(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class PolicySet(_Deciding):
-    version: str
-    xacml_version: str
-    algorithm: str
+class PolicySet(_Combining):
     children: tuple[Policy | PolicySet | Reference, ...]
 
 

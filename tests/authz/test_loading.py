@@ -28,6 +28,7 @@ from tests.authz.policy_text import (
     value,
 )
 
+XSI = "http://www.w3.org/2001/XMLSchema-instance"
 TRUE = value("true", "boolean")
 
 
@@ -60,6 +61,7 @@ REFUSALS = [
     ('<!DOCTYPE Policy [<!ENTITY e "x">]>' + policy(rule()), 1, "DOCTYPE is not allowed"),
     ("<Policy/>", 1, "found Policy in no namespace"),
     (policy(rule("Allow")), 2, "Effect"),
+    (policy(rule().replace("<Target>", f'<Target xmlns:i="{XSI}" i:type="Unknown">')), 1, "Unknown"),
     (policy(rule(), "<Rules/>"), 3, "Rules"),
     (policy('<Rule RuleId="r"/>'), 2, "missing required attribute 'Effect'"),
     (policy(rule(), combine="3.0:deny-overides"), 1, "did you mean urn:oasis:names:tc:xacml:3.0:rule-combining"),
