@@ -1,0 +1,136 @@
+"""Reads one file from its position, for each kind of input. Each function pauses where its position may be saved."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+from publishers.formats.base import UnreadableFile
+from publishers.parsing import LONGEST_ENTRY, LineParser, Parser
+from publishers.positions import Position
+
+_CHUNK_BYTES = 1 << 17
+_ITEMS_A_PAUSE = 500
+_TOO_LONG = f"is longer than the limit of {LONGEST_ENTRY >> 20} MiB"
+
+
+class CutShort(UnreadableFile):
+    """Perhaps it is still being written."""
+
+
+class Replaced(Exception):
+    """The file was emptied or rewritten while it was being read."""
+
+
+def decoded(data: bytes, at_start: bool = True) -> str:
+    return data.decode("utf-8-sig" if at_start else "utf-8", "replace")
+
+
+def read_lines(
+    stream: IO[bytes], position: Position, parser: LineParser, *, rewinds: bool, ended: bool
+) -> Iterator[None]:
+    """Unless the file has `ended`, a last line with no line ending, or an entry with no end, is left for later."""
+    stream.seek(position.offset)
+    rest = b""
+    while True:
+        data = position.read_on(stream, len(rest) + _CHUNK_BYTES) if rewinds else rest + stream.read(_CHUNK_BYTES)
+        if data is None:
+            raise Replaced
+        if len(data) <= len(rest):
+            break
+        whole = data[: data.rfind(b"\n") + 1]
+        if whole:
+            _take(whole, position, parser)
+        elif not data.strip(b"\0"):
+            position.advance(whole := data)
+        elif len(data) > LONGEST_ENTRY:
+            _pass_over(whole := data, position, parser)
+        rest = data[len(whole) :]
+        yield
+    if ended:
+        if rest:
+            _take(rest, position, parser)
+        parser.finish(position.line + 1)
+
+
+def _take(data: bytes, position: Position, parser: LineParser) -> None:
+    text = decoded(data, at_start=not position.offset)
+    lines = text.removesuffix("\n").split("\n")
+    if "\0" in text:  # the hole that a crash leaves, or a writer that kept its offset through a truncation
+        lines = [line.lstrip("\0") for line in lines]
+    if position.overlong:
+        lines[0], position.overlong = "", False
+    parser.lines(lines, position.line + 1)
+    position.line += len(lines)
+    position.advance(data)
+
+
+def _pass_over(data: bytes, position: Position, parser: LineParser) -> None:
+    if not position.overlong:
+        parser.finish(position.line + 1)
+        parser.reject(decoded(data[:1000]), position.line + 1, f"the line {_TOO_LONG}")
+    position.overlong = True
+    position.advance(data)
+
+
+def read_document(stream: IO[bytes], parser: Parser) -> Iterator[None]:
+    stream.seek(0)
+    data = stream.read(LONGEST_ENTRY + 1)
+    if len(data) > LONGEST_ENTRY:
+        raise UnreadableFile(f"the file {_TOO_LONG}")
+    if not parser.item(decoded(data), 0):
+        raise CutShort("the file is cut short")
+    yield
+
+
+def read_elements(stream: IO[bytes], names: tuple[str, ...], parser: Parser) -> Iterator[None]:
+    from lxml import etree
+
+    stream.seek(0)
+    tags = [f"{{*}}{name}" for name in names]
+    elements = etree.iterparse(
+        stream, tag=tags, resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+    )
+    try:
+        for count, (_, element) in enumerate(elements):
+            if not count and element.getroottree().docinfo.doctype:
+                raise UnreadableFile("the XML has a DOCTYPE, which is not allowed; remove it")
+            parser.item(element, element.sourceline or 0)
+            element.clear()
+            for done in (element, *element.iterancestors()):
+                while (parent := done.getparent()) is not None and done.getprevious() is not None:
+                    del parent[0]
+            if not count % _ITEMS_A_PAUSE:
+                yield
+    except etree.XMLSyntaxError as error:
+        raise CutShort(f"the XML is not well-formed: {error.msg}") from None
+
+
+def read_rows(path: str, table: str, position: Position, parser: Parser) -> Iterator[None]:
+    quoted_table = '"' + table.replace('"', '""') + '"'
+    query = f"SELECT rowid AS _rowid, * FROM {quoted_table} WHERE rowid >= ? ORDER BY rowid LIMIT {_ITEMS_A_PAUSE}"
+    try:
+        with closing(sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", uri=True)) as database:
+            database.row_factory = sqlite3.Row
+            database.text_factory = decoded
+            while True:
+                # Short queries, so that the table's writer is never kept waiting on the service.
+                rows = [dict(row) for row in database.execute(query, [position.offset])]
+                if position.offset and not (rows and _checksum(rows.pop(0)) == position.checksum):
+                    position.offset = 0  # rows were deleted, so their rowids may be in use again
+                    continue
+                if not rows:
+                    return
+                position.offset, position.checksum = rows[-1]["_rowid"], _checksum(rows[-1])
+                for row in rows:
+                    parser.item(row, row.pop("_rowid"))
+                yield
+    except sqlite3.Error as error:
+        raise CutShort(f"cannot read the table {table}: {error}") from None
+
+
+def _checksum(row: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(row, default=str).encode())

@@ -1,0 +1,146 @@
+"""Hands items to a format, and gathers its events and the items that it rejects."""
+
+import copy
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.events import Event
+from publishers.formats.base import Format, Lines, LogFile, Unfinished, UnreadableFile
+
+LONGEST_ENTRY = 2 << 20
+_MOST_OPTIONAL_LINES = 200  # after which an entry that claims to go on is taken to be broken
+_MOST_BLOCK_LINES = 5000
+
+Origin = tuple[str, int]  # a file's name and a line in it; line 0 is the whole file
+
+
+@dataclass
+class Rejection:
+    """An item that the format could not read, or an event that the service refused, with all that a retry needs."""
+
+    file: str
+    line: int
+    cause: str
+    item: Any
+    input: str | None = None  # None where the item is an event's XML
+    modified: float = 0
+    state: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
+
+
+@dataclass
+class Batch:
+    events: list[Event] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    ignored: int = 0
+
+    def add(self, events: Iterable[Event], origin: Origin) -> None:
+        for event in events:
+            self.events.append(event)
+            self.origins.append(origin)
+
+
+class Parser:
+    """For one file. `batch` may be replaced between calls."""
+
+    def __init__(self, log_format: Format, input_name: str, file: LogFile, batch: Batch) -> None:
+        self.batch = batch
+        self.file = file
+        self.input = log_format.inputs()[input_name]
+        self._input_name = input_name
+        self._method = getattr(log_format, input_name)
+
+    def item(self, item: Any, line: int) -> bool:
+        """False if the format wants more of it."""
+        try:
+            events = self._method(item, self.file)
+            if events is None:
+                self.batch.ignored += 1
+            else:
+                self.batch.add(events, (self.file.name, line))
+        except Unfinished:
+            return False
+        except UnreadableFile:
+            raise
+        except InvalidValue as error:
+            self.reject(item, line, str(error))
+        except Exception as error:  # a format's oversight must not stop the other lines either
+            self.reject(item, line, f"cannot be read ({type(error).__name__}: {str(error)[:200]})")
+        return True
+
+    def reject(self, item: Any, line: int, cause: str) -> None:
+        file = self.file
+        if not isinstance(item, str | dict):
+            from lxml import etree
+
+            item = etree.tostring(item, encoding="unicode", with_tail=False)
+        state = copy.deepcopy(file.state)
+        self.batch.rejections.append(
+            Rejection(file.name, line, cause, item, self._input_name, file.modified.timestamp(), state)
+        )
+
+
+class LineParser(Parser):
+    """Joins lines into entries. `unfinished` holds the lines so far of an entry that goes on."""
+
+    def __init__(self, log_format: Format, input_name: str, file: LogFile, batch: Batch, unfinished: list[str]) -> None:
+        super().__init__(log_format, input_name, file, batch)
+        assert isinstance(self.input, Lines)
+        self._ends = re.compile(self.input.ends).match if self.input.ends else None
+        self._begins = re.compile(self.input.begins).match if self.input.begins else None
+        self._unfinished = unfinished
+
+    def lines(self, lines: list[str], first_number: int) -> None:
+        unfinished, item, plain = self._unfinished, self.item, self._ends is None
+        for number, line in enumerate(lines, first_number):
+            if unfinished:
+                self._go_on(line, number)
+            elif not line or line.isspace():
+                continue
+            elif not plain:
+                self._go_on(line, number)
+            elif not item(line.removesuffix("\r"), number):
+                unfinished.append(line)
+
+    def finish(self, next_number: int) -> None:
+        """No more lines will come."""
+        while self._unfinished:
+            self._give_up(next_number)
+
+    def _go_on(self, line: str, number: int) -> None:
+        entry = self._unfinished
+        if entry and self._begins and self._begins(line):
+            self.reject("\n".join(entry), number - len(entry), "the entry is cut short by the next one")
+            entry.clear()
+            self.lines([line], number)
+            return
+        entry.append(line)
+        first = number - len(entry) + 1
+        if self._ends:
+            whole = self._ends(line.removesuffix("\r")) and self.item(
+                "\n".join(entry).replace("\r\n", "\n").removesuffix("\r"), first
+            )
+            too_long = len(entry) > _MOST_BLOCK_LINES
+        else:
+            text = "\n".join(entry)
+            whole = self.item(text.removesuffix("\r"), first)
+            too_long = len(entry) > _MOST_OPTIONAL_LINES or len(text) > LONGEST_ENTRY
+        if whole:
+            entry.clear()
+        elif too_long:
+            self._give_up(number + 1)
+
+    def _give_up(self, next_number: int) -> None:
+        """Where entries are mostly one line, only the first is to blame, and the others get their own turn."""
+        entry = self._unfinished.copy()
+        self._unfinished.clear()
+        first = next_number - len(entry)
+        blamed = len(entry) if self._ends else 1
+        self.reject("\n".join(entry[:blamed]).removesuffix("\r"), first, "the entry is cut short: it has no end")
+        self.lines(entry[blamed:], first + blamed)
