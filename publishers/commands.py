@@ -114,7 +114,8 @@ def publish(
 
     FORMAT and PATH are as for `guacs convert`. With no PATH, the format sacct runs sacct itself.
     """
-    from publishers.running import Mode, run_all
+    from publishers.publisher import Mode
+    from publishers.running import run_all
 
     if follow and retry_rejected:
         raise click.UsageError("--retry-rejected ends when it has tried them all, so it takes no --follow")

@@ -8,13 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
+from lxml import etree
+
 from publishers.formats.base import UnreadableFile
-from publishers.parsing import LONGEST_ENTRY, LineParser, Parser
+from publishers.parsing import LONGEST_ENTRY, TOO_LONG, LineParser, Parser
 from publishers.positions import Position
 
 _CHUNK_BYTES = 1 << 17
 _ITEMS_A_PAUSE = 500
-_TOO_LONG = f"is longer than the limit of {LONGEST_ENTRY >> 20} MiB"
 
 
 class CutShort(UnreadableFile):
@@ -43,7 +44,8 @@ def read_lines(
             break
         whole = data[: data.rfind(b"\n") + 1]
         if whole:
-            _take(whole, position, parser)
+            position.line += _parse(whole, position, parser)
+            position.advance(whole)
         elif not data.strip(b"\0"):
             position.advance(whole := data)
         elif len(data) > LONGEST_ENTRY:
@@ -51,12 +53,11 @@ def read_lines(
         rest = data[len(whole) :]
         yield
     if ended:
-        if rest:
-            _take(rest, position, parser)
-        parser.finish(position.line + 1)
+        # The position stays before a line with no ending, so that it is read whole should the rest come after all.
+        parser.finish(position.line + 1 + (_parse(rest, position, parser) if rest else 0))
 
 
-def _take(data: bytes, position: Position, parser: LineParser) -> None:
+def _parse(data: bytes, position: Position, parser: LineParser) -> int:
     text = decoded(data, at_start=not position.offset)
     lines = text.removesuffix("\n").split("\n")
     if "\0" in text:  # the hole that a crash leaves, or a writer that kept its offset through a truncation
@@ -64,14 +65,13 @@ def _take(data: bytes, position: Position, parser: LineParser) -> None:
     if position.overlong:
         lines[0], position.overlong = "", False
     parser.lines(lines, position.line + 1)
-    position.line += len(lines)
-    position.advance(data)
+    return len(lines)
 
 
 def _pass_over(data: bytes, position: Position, parser: LineParser) -> None:
     if not position.overlong:
         parser.finish(position.line + 1)
-        parser.reject(decoded(data[:1000]), position.line + 1, f"the line {_TOO_LONG}")
+        parser.reject(decoded(data[:1000]), position.line + 1, f"the line {TOO_LONG}")
     position.overlong = True
     position.advance(data)
 
@@ -80,15 +80,13 @@ def read_document(stream: IO[bytes], parser: Parser) -> Iterator[None]:
     stream.seek(0)
     data = stream.read(LONGEST_ENTRY + 1)
     if len(data) > LONGEST_ENTRY:
-        raise UnreadableFile(f"the file {_TOO_LONG}")
+        raise UnreadableFile(f"the file {TOO_LONG}")
     if not parser.item(decoded(data), 0):
         raise CutShort("the file is cut short")
     yield
 
 
 def read_elements(stream: IO[bytes], names: tuple[str, ...], parser: Parser) -> Iterator[None]:
-    from lxml import etree
-
     stream.seek(0)
     tags = [f"{{*}}{name}" for name in names]
     elements = etree.iterparse(

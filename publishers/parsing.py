@@ -6,11 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from lxml import etree
+
+from guacs.protocol import markup
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
-from publishers.formats.base import Format, Lines, LogFile, Unfinished, UnreadableFile
+from publishers.formats.base import Format, Lines, LogFile, Unfinished, UnreadableFile, XmlElements
 
 LONGEST_ENTRY = 2 << 20
+TOO_LONG = f"is longer than the limit of {LONGEST_ENTRY >> 20} MiB"
 _MOST_OPTIONAL_LINES = 200  # after which an entry that claims to go on is taken to be broken
 _MOST_BLOCK_LINES = 5000
 
@@ -74,11 +78,17 @@ class Parser:
             self.reject(item, line, f"cannot be read ({type(error).__name__}: {str(error)[:200]})")
         return True
 
+    def again(self, kept: Rejection) -> None:
+        try:
+            item = markup.parse(kept.item.encode()) if isinstance(self.input, XmlElements) else kept.item
+            if kept.cause.endswith(TOO_LONG) or not self.item(item, kept.line):  # only its start was kept
+                self.batch.rejections.append(kept)
+        except (InvalidValue, UnreadableFile) as error:
+            self.reject(kept.item, kept.line, str(error))
+
     def reject(self, item: Any, line: int, cause: str) -> None:
         file = self.file
         if not isinstance(item, str | dict):
-            from lxml import etree
-
             item = etree.tostring(item, encoding="unicode", with_tail=False)
         state = copy.deepcopy(file.state)
         self.batch.rejections.append(

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ from publishers.finding import DAMAGE, Finder, Found, Stamp
 from publishers.formats.base import Lines, LogFile, Rows, UnreadableFile, XmlElements
 from publishers.log import Log, is_stream
 from publishers.mappings import Mappings
-from publishers.parsing import Batch, LineParser, Parser
+from publishers.parsing import Batch, LineParser, Parser, Rejection
 from publishers.positions import Position, Positions, first_line_checksum
 from publishers.report import Report
 from publishers.spooling import CommandFailed, spooled_command, spooled_pipe
@@ -48,6 +48,7 @@ class Reader:
         self._polled_until = saved.get("polled_until") or self._polled_until
         self._next_poll = 0.0
         self._passed_over: dict[str, Stamp] = {}
+        self._unended: dict[str, Stamp] = {}
         self._batch = Batch()
         if self._resumable:
             for path in log.paths:
@@ -68,9 +69,20 @@ class Reader:
         for _ in self._read_files() if self._log.paths else self._poll():
             if len(self._batch.events) + len(self._batch.rejections) + self._batch.ignored // 10 >= _BATCH_SIZE:
                 yield self._take_batch()
-        yield self.flush()
+        yield self._flush()
 
-    def flush(self) -> Batch:
+    def retry(self, rejections: Iterable[Rejection]) -> Batch:
+        """Hand rejected items to the format again, each with its file's state as it was then."""
+        for kept in rejections:
+            if kept.input not in self._inputs:
+                self._batch.rejections.append(kept)
+                continue
+            modified = datetime.fromtimestamp(kept.modified, UTC)
+            file = LogFile(kept.file, self._log.zone, modified, state=kept.state)
+            Parser(self.format, kept.input, file, self._batch).again(kept)
+        return self._flush()
+
+    def _flush(self) -> Batch:
         try:
             held_back = self.format.flush(datetime.now(UTC) if self._follow else None)
             self._batch.add(held_back, (", ".join(map(str, self._log.paths)) or self._log.format_name, 0))
@@ -104,7 +116,7 @@ class Reader:
             inodes = {each.stamp[0] for each in found.values()}
             files = [*found.values(), *(each for each in self.finder.moved_away() if each.stamp[0] not in inodes)]
             order = list(self._inputs)
-            news = [(name, each) for each in files if self._has_news(each) and (name := self._recognise(each))]
+            news = [(name, each) for each in files if self._has_news(each, files) and (name := self._recognise(each))]
             news.sort(key=lambda pair: (order.index(pair[0]), pair[1].modified, pair[1].named, pair[1].path))
             self._explain_folders(files)
             done, total = 0, sum(each.stamp[1] for _, each in news)
@@ -115,7 +127,9 @@ class Reader:
                 done += each.stamp[1]
             present = {each.path for each in files}
             self._positions.tidy(present)
-            self._passed_over = {path: stamp for path, stamp in self._passed_over.items() if path in present}
+            for stamps in (self._passed_over, self._unended):
+                for gone in stamps.keys() - present:
+                    del stamps[gone]
 
     def _find(self, path: Path, spools: ExitStack) -> Iterator[Found]:
         try:
@@ -133,7 +147,9 @@ class Reader:
             else:
                 self._report.fail(f"{error.filename or path}: {error.strerror}")
 
-    def _has_news(self, found: Found) -> bool:
+    def _has_news(self, found: Found, others: list[Found]) -> bool:
+        if self._unended.get(found.path) == found.stamp:
+            return self._has_ended(found, others)
         position = self._positions.of(found)
         if position and position.stamp == found.stamp:
             return False
@@ -222,8 +238,10 @@ class Reader:
             return  # with no stamp: a database can change while its main file does not
         if isinstance(parser, LineParser):
             ended = self._has_ended(found, others)
+            self._unended.pop(found.path, None)
             yield from items.read_lines(stream, position, parser, rewinds=not found.compressed, ended=ended)
             if not ended and (position.unfinished or position.offset < found.stamp[1]):
+                self._unended[found.path] = found.stamp
                 if not self._follow:
                     self._report.say(f"{found.name}: the last entry has no end yet, and is left for the next run")
                 return

@@ -50,10 +50,10 @@ class Report:
         self.failures += 1
         self.say_once(message)
 
-    def reject(self, rejection: Rejection, kept_in: Path | None = None, *, brief: bool = False) -> None:
+    def reject(self, rejection: Rejection, kept_in: Path | None = None) -> None:
         self.rejected += 1
         self._shown[rejection.file] += 1
-        if not (brief and kept_in) or self._shown[rejection.file] <= _REJECTIONS_SHOWN:
+        if not kept_in or self._shown[rejection.file] <= _REJECTIONS_SHOWN:
             self.say(f"{rejection}; kept in {kept_in}" if kept_in else str(rejection))
         else:
             self.say_once(f"{rejection.file}: further rejections are listed only in {kept_in}")

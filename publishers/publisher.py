@@ -1,0 +1,173 @@
+"""Publishes one log. One thread reads while another sends, and a position is saved only once its events are stored."""
+
+import queue
+import threading
+import time
+from dataclasses import dataclass
+
+from guacs.protocol.client import Client
+from guacs.protocol.events import Event
+from guacs.protocol.record_xml import record_xml
+from publishers.log import Log
+from publishers.open_runs import OpenRuns
+from publishers.parsing import Batch, Origin, Rejection
+from publishers.reader import Reader
+from publishers.report import Report
+from publishers.sending import Sender, Stopped
+from publishers.state import StateFolder, default_folder
+from publishers.watching import Watcher
+
+_SAVE_SECONDS = 0.5  # saving late costs only a repeat, which the service ignores
+_END_TAGS = ("<g:JobCompleted>", "<g:JobFailed>", "<g:JobAborted>")
+
+
+@dataclass(frozen=True)
+class Mode:
+    follow: bool = False
+    retry_rejected: bool = False
+    wait: float | None = None  # for an absent service: by default 20 seconds, or for ever when following
+
+    @property
+    def patience(self) -> float | None:
+        return 20 if self.wait is None and not self.follow else self.wait
+
+
+@dataclass
+class _Parcel:
+    events: list[str]
+    origins: list[Origin]
+    rejections: list[Rejection]
+    state: str | None = None  # true once these events are stored
+
+
+class Publisher:
+    def __init__(self, log: Log, client: Client, report: Report, mode: Mode, stop: threading.Event) -> None:
+        self.folder = StateFolder(log.state or default_folder(log, client.url), log.format_name)
+        self.keeps_state = mode.follow or mode.retry_rejected or log.state is not None
+        self._log, self._report, self._mode, self._stop = log, report, mode, stop
+        self._sender = Sender(client, report, stop, log.notify, mode.patience)
+        self._watcher = Watcher(report)
+        self._parcels: queue.Queue[_Parcel | None] = queue.Queue(maxsize=1)
+        self._failure: BaseException | None = None
+        self._next_save = 0.0
+
+    def load(self) -> None:
+        """With the folder locked, if it keeps state."""
+        saved = self.folder.load() if self.keeps_state else None
+        self._reader = Reader(self._log, self._report, follow=self._mode.follow, saved=saved)
+        self._open_runs = OpenRuns((saved or {}).get("open_runs", []))
+        if saved == {} and not self._mode.retry_rejected:
+            self.folder.save(self._state())  # when the logs were first seen, should they rotate before a first send
+
+    def wake(self) -> None:
+        self._watcher.wake()
+
+    def run(self) -> None:
+        if self._mode.retry_rejected:
+            self._retry_rejected()
+            return
+        sending = threading.Thread(target=self._send_parcels, daemon=True)
+        sending.start()
+        try:
+            self._read()
+        finally:
+            self._watcher.close()
+            self._reader.finder.close()
+            self._parcels.put(None)
+            sending.join()
+        if self._failure and not isinstance(self._failure, Stopped):
+            raise self._failure
+
+    def _read(self) -> None:
+        next_status = 0.0
+        while True:
+            began, idle = time.thread_time(), True
+            for batch in self._reader.round():
+                idle &= not batch.events
+                stopping = self._stop.is_set()
+                self._post(batch, last=stopping)
+                if stopping or self._failure:
+                    return
+            if not self._mode.follow:
+                self._post(Batch(), last=True)
+                return
+            if time.monotonic() >= next_status:
+                next_status = time.monotonic() + self._log.status_seconds
+                statuses = Batch()
+                statuses.add(self._open_runs.statuses(time.time()), ("the status timer", 0))
+                self._post(statuses)
+            if idle:  # other files in a busy folder must not keep us looking all the time
+                self._stop.wait(min(3 * (time.thread_time() - began), 0.5))
+            self._watcher.wait(self._reader.finder.folders, min(self._log.status_seconds, self._log.poll_seconds))
+
+    def _post(self, batch: Batch, *, last: bool = False) -> None:
+        parcel = self._parcel(batch)
+        if parcel.events or parcel.rejections:
+            self._parcels.put(parcel)
+        if self.keeps_state and self._reader.changed and (last or time.monotonic() >= self._next_save):
+            began = time.thread_time()
+            state = self._state()
+            self._reader.changed = False
+            self._next_save = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.thread_time() - began))
+            self._parcels.put(_Parcel([], [], [], state))
+
+    def _parcel(self, batch: Batch) -> _Parcel:
+        return _Parcel([self._xml(event) for event in batch.events], batch.origins, batch.rejections)
+
+    def _xml(self, event: Event) -> str:
+        record = self._reader.completed(event.record)
+        if self.keeps_state:
+            self._open_runs.note(event.topic, record)
+        return record_xml(event.topic, record)
+
+    def _state(self) -> str:
+        return self.folder.serialized({**self._reader.to_json(), "open_runs": self._open_runs.to_json()})
+
+    def _send_parcels(self) -> None:
+        while parcel := self._parcels.get():
+            if self._failure:
+                continue  # the reader must not be left waiting
+            try:
+                self._keep(self._send(parcel))
+                if parcel.state:
+                    self.folder.save(parcel.state)
+            except BaseException as failure:
+                self._failure = failure
+                self.wake()
+
+    def _send(self, parcel: _Parcel) -> list[Rejection]:
+        refused = self._sender.send(parcel.events)
+        stored = (event for index, event in enumerate(parcel.events) if index not in refused)
+        self._report.records += sum(event.startswith(_END_TAGS) for event in stored)
+        return parcel.rejections + [
+            Rejection(*parcel.origins[index], f"the service refused it: {cause}", parcel.events[index])
+            for index, cause in refused.items()
+        ]
+
+    def _keep(self, rejections: list[Rejection]) -> None:
+        kept_in = None
+        try:
+            if rejections:
+                self.folder.keep(rejections)
+                kept_in = self.folder.rejects_file
+        except OSError as error:
+            if self.keeps_state:
+                raise
+            self._report.say_once(f"cannot keep the rejects in {error.filename}: {error.strerror}")
+        for rejection in rejections:
+            self._report.reject(rejection, kept_in)
+
+    def _retry_rejected(self) -> None:
+        kept = list(self.folder.rejections())
+        if not kept:
+            self._report.say(f"there is nothing to retry in {self.folder.rejects_file}")
+            return
+        parcel = self._parcel(self._reader.retry(each for each in kept if each.input))
+        for refused in (each for each in kept if not each.input):
+            parcel.events.append(refused.item)
+            parcel.origins.append((refused.file, refused.line))
+        remaining = self._send(parcel)
+        self.folder.save(self._state())
+        self.folder.keep_only(remaining)
+        for rejection in remaining:
+            self._report.reject(rejection, self.folder.rejects_file)

@@ -1,0 +1,80 @@
+"""Gets events to the service, through its absences and past the single events that it refuses."""
+
+import threading
+import time
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
+
+from guacs.protocol.client import Client
+from guacs.protocol.errors import InvalidEvent, ServiceUnavailable
+from guacs.protocol.events import Receipt
+from publishers.report import Report
+
+_MOST_EVENTS = 10_000
+_MOST_CHARACTERS = 3 << 20  # at up to four bytes each, within the service's 16 MiB
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_REMINDER_SECONDS = 300
+
+
+class Stopped(Exception):
+    """The publisher was told to stop while the service was away."""
+
+
+class Sender:
+    """`patience` is how many seconds an absence may last, or None for no limit."""
+
+    def __init__(self, client: Client, report: Report, stop: threading.Event, notify: bool, patience: float | None):
+        self._client, self._report, self._stop = client, report, stop
+        self._notify, self._patience = notify, patience
+        self._total = report.receipt = Receipt()
+
+    def send(self, events: Sequence[str]) -> dict[int, str]:
+        """Returns, by index, the cause of each refusal. All the other events are committed, in order."""
+        refused: dict[int, str] = {}
+        done, window = 0, _MOST_EVENTS
+        while done < len(events):
+            sizes = accumulate(map(len, events[done : done + window]))
+            count = max(1, sum(1 for _ in takewhile(_MOST_CHARACTERS.__ge__, sizes)))
+            try:
+                self._request(events[done : done + count])
+                done, window = done + count, min(2 * window, _MOST_EVENTS)
+            except InvalidEvent as refusal:
+                index = min(refusal.index, count - 1)
+                refused |= {done + each: cause for each, cause in self.send(events[done : done + index]).items()}
+                refused[done + index] = refusal.cause
+                # Refusals come in runs, and each costs a request: keep those small.
+                done, window = done + index + 1, max(8, 2 * index)
+        return refused
+
+    def _request(self, events: Sequence[str]) -> None:
+        away_since: float | None = None
+        pause, reminded = _FIRST_PAUSE, 0.0
+        while True:
+            try:
+                receipt = self._client.set_properties(events, notify=self._notify)
+                break
+            except ServiceUnavailable as error:
+                now = time.monotonic()
+                if self._patience is not None and now - (away_since or now) >= self._patience:
+                    raise ServiceUnavailable(
+                        f"{error}; gave up after {self._patience:g} seconds (see --wait)"
+                    ) from None
+                if away_since is None or now - reminded > _REMINDER_SECONDS:
+                    limit = "" if self._patience is None else f" for up to {self._patience:g} seconds"
+                    self._report.say(f"{error}; waiting for the service{limit}")
+                    away_since, reminded = away_since or now, now
+                if self._stop.wait(pause):
+                    raise Stopped from None
+                pause = min(1.5 * pause, _LONGEST_PAUSE)
+        if away_since is not None:
+            self._report.say("the service is back; carrying on")
+        self._count(receipt)
+
+    def _count(self, receipt: Receipt) -> None:
+        for name, count in vars(receipt).items():
+            setattr(self._total, name, getattr(self._total, name) + count)
+        if receipt.suspect:
+            self._report.say_once(
+                "warning: some of these runs look already stored under another Source or time zone, so they now count "
+                "twice; check --source and --timezone, and remove the wrong copy with `guacs history delete`"
+            )

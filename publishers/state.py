@@ -1,0 +1,124 @@
+"""A publisher's folder: its positions and its format's state in one atomic file, and the rejects beside them."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from guacs.protocol.errors import GuacsError
+from publishers.log import Log
+from publishers.parsing import Rejection
+
+_VERSION = 1
+
+
+def default_folder(log: Log, url: str) -> Path:
+    """One for each thing that is published, so that no publisher skips what another has sent elsewhere."""
+    identity = json.dumps([url, log.source, sorted(str(path.absolute()) for path in log.paths)])
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return home / "guacs" / f"{log.format_name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+
+class StateFolder:
+    def __init__(self, folder: Path, format_name: str) -> None:
+        self._folder = folder
+        self._format_name = format_name
+        self._file = folder / "state.json"
+        self.rejects_file = folder / "rejected.log"
+        self._kept: set[int] | None = None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._folder / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise GuacsError(
+                    f"another publisher is using {self._folder}; stop it, or give this one its own --state"
+                ) from None
+            yield
+
+    def load(self) -> dict[str, Any]:
+        if not self._file.exists():
+            return {}
+        try:
+            saved: dict[str, Any] = json.loads(self._file.read_bytes())
+            _check_version(self._file, saved)
+            format_name = saved["format"]
+        except (ValueError, TypeError, KeyError):
+            raise GuacsError(
+                f"{self._file} is damaged; remove it to send the logs again from their start, which is harmless"
+            ) from None
+        if format_name != self._format_name:
+            raise GuacsError(f"{self._folder} belongs to a {format_name} publisher; give this one its own --state")
+        return saved
+
+    def serialized(self, state: dict[str, Any]) -> str:
+        return json.dumps({"version": _VERSION, "format": self._format_name, **state})
+
+    def save(self, serialized: str) -> None:
+        _replace(self._file, serialized)
+
+    def keep(self, rejections: Sequence[Rejection]) -> None:
+        """On disk before this returns, since the position is about to pass them. Each is kept once."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._kept is None:
+            self._kept = {_identity(each) for each in self.rejections(strict=False)}
+        with self.rejects_file.open("ab+") as file:
+            if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+                file.write(b"\n")
+            for rejection in rejections:
+                if _identity(rejection) not in self._kept:
+                    self._kept.add(_identity(rejection))
+                    file.write(_line(rejection).encode(errors="backslashreplace"))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rejections(self, *, strict: bool = True) -> Iterator[Rejection]:
+        if not self.rejects_file.exists():
+            return
+        with self.rejects_file.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    kept = json.loads(line)
+                    _check_version(self.rejects_file, kept)
+                    del kept["version"]
+                    yield Rejection(**kept)
+                except (ValueError, TypeError, KeyError) as error:
+                    if strict and line.strip():
+                        raise GuacsError(f"{self.rejects_file}:{number}: mend or remove this line: {error}") from None
+
+    def keep_only(self, rejections: Sequence[Rejection]) -> None:
+        if rejections:
+            _replace(self.rejects_file, "".join(map(_line, rejections)))
+        else:
+            self.rejects_file.unlink(missing_ok=True)
+
+
+def _check_version(file: Path, content: dict[str, Any]) -> None:
+    if content["version"] > _VERSION:
+        raise GuacsError(f"{file} was written by a newer release of GUACS; upgrade this one")
+
+
+def _identity(rejection: Rejection) -> int:
+    """Without the file's name, which rotation changes."""
+    return hash((rejection.line, str(rejection.item)))
+
+
+def _line(rejection: Rejection) -> str:
+    return json.dumps({**asdict(rejection), "version": _VERSION}, ensure_ascii=False, default=str) + "\n"
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_suffix(".new")
+    with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
