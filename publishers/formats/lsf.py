@@ -1,0 +1,154 @@
+"""LSF's lsb.acct, which records only ends.
+
+    "JOB_FINISH" "6.0" 1773147600 41 1001 33554434 4 1773142200 0 0 1773144000 "alice" "short" "" "" "" "login" "" "" ""
+    "" "1773142200.41" 0 1 "4*node1" 64 1.0 "kinetics" "./kinetics" 6990.5 10.0 0 0 -1 0 0 98 107 0 0 0 -1 0 0 0 0 0 -1
+    "" "virology" 0 4 "" "" 0 1804 4652 "" "" "" "" 0 "" 0 "" -1 ""
+
+A list is its length and then its items, and each release adds fields at the end. lsb.acct(5) has their names.
+"""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.record import Record
+from publishers.formats import spellings
+from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished
+from publishers.formats.spellings import KIB, Outcome, ended, epoch_time, number, size_bytes, whole
+
+_BEGINS = r'"[A-Z][A-Z_\d]+" +"\d'
+_IS_ENTRY = re.compile(_BEGINS).match
+
+# Where fields lie in the line,
+_END, _JOB, _PROCESSORS, _SUBMIT, _START, _USER, _QUEUE, _REQUEST, _FROM_HOST, _ASKED_HOSTS = (
+    2, 3, 6, 7, 10, 11, 12, 13, 16, 22,
+)  # fmt: skip
+# after the list of execution hosts,
+_STATE, _NAME, _COMMAND, _USER_CPU, _SYSTEM_CPU, _PROJECT, _WAIT_STATUS = 0, 2, 3, 4, 5, 24, 25
+_TASK, _RESIDENT, _VIRTUAL, _EXIT_INFO, _SUBMIT_EXTENSIONS = 29, 30, 31, 38, 53
+# and after the list of each host's usage.
+_RUN_LIMIT, _EFFECTIVE_REQUEST, _RUN_TIME = 0, 3, 13
+_FIELDS_FOR_HOST = 6
+
+_DONE = 64
+_EXIT_INFOS = {
+    **dict.fromkeys((1, 2, 3, 13), spellings.PREEMPTED),
+    **dict.fromkeys((5, 6, 12), spellings.TIMED_OUT),
+    **dict.fromkeys((8, 9, 14, 15, 23, 27), spellings.CANCELLED),
+    **dict.fromkeys((10, 11), spellings.REQUEUED),
+    **dict.fromkeys((16, 20), spellings.OUT_OF_MEMORY),
+    17: spellings.SIGNALLED,
+    **dict.fromkeys((19, 26), spellings.NODE_FAILED),
+}
+_MEMORY = re.compile(r"rusage\[[^\]]*?\bmem=([\d.]+[KMGT]?B?)(/\w+)?", re.IGNORECASE)
+_GPUS = re.compile(r"rusage\[[^\]]*?\bngpus(?:_physical|_excl_[pt]|_shared)?=(\d+)[.\d]*(/\w+)?")
+
+
+class Lsf(Format):
+    scheduler = "lsf"
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {"unit": ("MB", "KB", "GB", "TB")}  # LSF_UNIT_FOR_LIMITS
+
+    @Lines(files=("lsb.acct*", "*lsb.acct*"), looks_like=f"^{_BEGINS}", begins=_BEGINS)
+    def accounting(self, line: str, file: LogFile) -> Events:
+        if not _IS_ENTRY(line):
+            raise InvalidValue('the line does not begin as those of lsb.acct do, such as "JOB_FINISH" "10.1"')
+        if line.count('"') % 2:
+            raise Unfinished  # a command may hold a newline
+        if not line.startswith('"JOB_FINISH" '):
+            return None
+        try:
+            return ended(self._record(next(csv.reader((line,), delimiter=" ", skipinitialspace=True))))
+        except IndexError:
+            raise InvalidValue("the line is cut short: it has fewer fields than its counts call for") from None
+        except csv.Error as error:
+            raise InvalidValue(f"the line's fields cannot be told apart: {error}") from None
+
+    def _record(self, cells: list[str]) -> Record:
+        count_at = _ASKED_HOSTS + 1 + whole(cells[_ASKED_HOSTS], "numAskedHosts")
+        rest_at = count_at + 1 + whole(cells[count_at], "numExHosts")
+        hosts, slots = _placement(cells[count_at + 1 : rest_at])
+        rest = cells[rest_at:]
+        task, job = rest[_TASK], cells[_JOB]
+        start, end = epoch_time(cells[_START], "startTime"), epoch_time(cells[_END], "the event time")
+        limit, request, run_time = _later_fields(rest)
+        wall = cpu = None
+        if start and end:
+            span = (end - start).total_seconds()
+            wall = run_time if run_time and run_time < span else span  # runTime leaves out suspensions
+            user, system = number(rest[_USER_CPU], "ru_utime"), number(rest[_SYSTEM_CPU], "ru_stime")
+            cpu = round(user + max(system, 0), 3) if user >= 0 else None
+        processors = max(slots, whole(cells[_PROCESSORS], "numProcessors"))
+        (status, reason), code = _ending(rest, ran=bool(start))
+
+        memory = gpus = None
+        request = request or cells[_REQUEST]
+        if "rusage" in request:
+            copies = {"/task": processors, "/job": 1}
+            if asked := _MEMORY.search(request):
+                size = size_bytes(asked[1], bare=size_bytes(f"1{self.options.get('unit', 'MB')}") or 1)
+                memory = size and size * copies.get(asked[2], len(hosts) or 1)
+            if asked := _GPUS.search(request):
+                gpus = int(asked[1]) * copies.get(asked[2], len(hosts) or 1)
+        return Record(
+            job_id=job if task in ("0", "-1") else f"{job}_{task}",
+            job_name=rest[_NAME] or None,
+            user_name=cells[_USER] or None,
+            project_name=None if rest[_PROJECT] in ("", "default") else rest[_PROJECT],
+            queue=cells[_QUEUE] or None,
+            from_host=cells[_FROM_HOST] or None,
+            exec_host=" ".join(hosts) or None,
+            start_time=start,
+            end_time=end,
+            cpu_time=cpu,
+            wall_time=wall,
+            processors=processors or None,
+            num_nodes=len(hosts) or None,
+            memory=max(0, whole(rest[_VIRTUAL], "maxRSwap")) * KIB or None,
+            status=status,
+            submit_time=epoch_time(cells[_SUBMIT], "submitTime"),
+            requested_time=limit,
+            requested_memory=memory,
+            resident_memory=max(0, whole(rest[_RESIDENT], "maxRMem")) * KIB or None,
+            gpus=gpus,
+            exit_code=code,
+            command=rest[_COMMAND][:65_536] or None,
+            end_reason=reason,
+        )
+
+
+def _placement(entries: list[str]) -> tuple[dict[str, None], int]:
+    """A host is listed once for each slot, or as `16*host`."""
+    hosts: dict[str, None] = {}
+    slots = 0
+    for entry in entries:
+        count, _, host = entry.rpartition("*")
+        hosts[host] = None
+        slots += whole(count, "the slot count") if count else 1
+    return hosts, slots
+
+
+def _later_fields(rest: list[str]) -> tuple[float | None, str, float | None]:
+    """The run limit, the effective request and the run time, in releases that have them where we expect."""
+    if len(rest) <= _SUBMIT_EXTENSIONS:
+        return None, "", None
+    try:
+        hosts_at = _SUBMIT_EXTENSIONS + 1 + 2 * int(rest[_SUBMIT_EXTENSIONS])
+        later = rest[hosts_at + 1 + _FIELDS_FOR_HOST * int(rest[hosts_at]) :]
+        limit, run_time = float(later[_RUN_LIMIT]), float(later[_RUN_TIME])
+    except (IndexError, ValueError):
+        return None, "", None
+    return limit if limit > 0 else None, later[_EFFECTIVE_REQUEST], run_time if run_time > 0 else None
+
+
+def _ending(rest: list[str], ran: bool) -> tuple[Outcome, int | None]:
+    if whole(rest[_STATE], "jStatus") & _DONE:
+        return spellings.COMPLETED, 0
+    code, signal = divmod(whole(rest[_WAIT_STATUS], "exitStatus"), 256)
+    outcome = _EXIT_INFOS.get(whole(rest[_EXIT_INFO], "exitInfo")) if len(rest) > _EXIT_INFO else None
+    if not ran:
+        return outcome or spellings.CANCELLED, None
+    if code > 0:
+        return outcome or spellings.EXITED_BADLY, code
+    return outcome or (spellings.SIGNALLED if signal else spellings.FAILED), None

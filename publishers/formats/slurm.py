@@ -1,0 +1,155 @@
+"""Slurm's own logs: ends from the jobcomp/filetxt log, starts and suspensions from slurmctld.log.
+
+    [2026-12-25T12:16:01.254] sched: Allocate JobId=6 NodeList=node01 #CPUs=1 Partition=batch
+
+    JobId=4 UserId=alice(1001) GroupId=alice(1001) Name=fails JobState=FAILED Partition=batch TimeLimit=525600
+    StartTime=2026-12-25T12:15:58 EndTime=2026-12-25T12:15:59 NodeList=node01 NodeCnt=1 ProcCnt=1 WorkDir=/home/alice
+    ReservationName= Tres=cpu=1,mem=100M,node=1,billing=1 Account=kinetics QOS=normal WcKey= Cluster=example
+    SubmitTime=2026-12-25T12:15:58 EligibleTime=2026-12-25T12:15:58 DerivedExitCode=0:0 ExitCode=3:0
+
+A jobcomp entry is one line. Nothing in it is escaped, so only the fixed order of its keys tells where a name ends.
+"""
+
+import re
+from datetime import datetime
+
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.record import Record
+from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished
+from publishers.formats.slurm_terms import ending, hosts, time_limit, trackable, unknown_state
+from publishers.formats.spellings import FAILED, ended, started
+
+_ENTRY_BEGINS = r"JobId=\d+ UserId="
+_COMPLETION = re.compile(
+    r"JobId=(\d+) UserId=([^(]*)\((\d+)\) (?:GroupId=([^(]*)\(\d+\) )?Name=(.*) JobState=(\S+) Partition=(\S*) "
+    r"TimeLimit=(\S+) StartTime=(\S+) EndTime=(\S+) NodeList=(\S*) NodeCnt=(\d+)(?: ProcCnt=(\d+))?",
+    re.DOTALL | re.ASCII,
+)
+# What Slurm has added after WorkDir since 17.11
+_LATER_KEYS = re.compile(
+    r" (Tres|Gres)=(\S*) Account=(\S*) QOS=.*? SubmitTime=(\S+) EligibleTime=\S+"
+    r"(?: ArrayJobId=(\d+) ArrayTaskId=(\d+))?(?: (?:Het|Pack)JobId=(\d+) (?:Het|Pack)JobOffset=(\d+))?"
+    r".* ExitCode=(\d+:\d+)",
+    re.ASCII,
+)
+_NO_TASK = "4294967294"
+_NO_TIME = ("Unknown", "unknown", "None")
+
+_STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)?)")
+_JOB = r"JobI[dD]=(?P<job>\d+(?:[_+]\d+)?)(?: ?\(\d+\))?"
+_ALLOCATED = re.compile(
+    rf"(?:Allocate|_slurm_rpc_allocate_resources:?) {_JOB} NodeList=(?P<nodes>\S+)"
+    r"(?: #CPUs=(?P<cpus>\d+))?(?: Partition=(?P<partition>\S+))?"
+)
+_BACKFILLED = re.compile(rf"Started {_JOB}(?: in (?P<partition>\S+))? on (?P<nodes>\S+)")
+_PAUSED = re.compile(rf"(?P<action>suspend|resume)\)? for {_JOB} usec")
+
+
+class Slurm(Format):
+    scheduler = "slurm"
+
+    @Lines(files=("*slurmctld*",), looks_like=r"\A(?!JobId=)(?s:.*?)^\[?\d{4}-\d\d-\d\dT[\d:.+Z-]+\]? ")
+    def controller(self, line: str, file: LogFile) -> Events:
+        if not (stamp := _STAMP.match(line)):
+            return None
+        time = file.logged_time(stamp[1])
+        if "JobI" not in line:
+            return None
+        if pause := _PAUSED.search(line):
+            self.remember("pauses", pause["job"], [*(self.recall("pauses", pause["job"]) or ()), _mark(pause, time)])
+            return []
+        start = _ALLOCATED.search(line) or _BACKFILLED.search(line)
+        if not start or not (nodes := hosts(start["nodes"])):
+            return None
+        cpus = start.groupdict().get("cpus")
+        return started(
+            Record(
+                job_id=start["job"],
+                queue=start["partition"],
+                exec_host=nodes,
+                start_time=time,
+                processors=int(cpus) if cpus else None,
+                num_nodes=nodes.count(" ") + 1,
+            )
+        )
+
+    @Lines(files=("*comp*",), looks_like=f"^{_ENTRY_BEGINS}", begins=_ENTRY_BEGINS)
+    def completions(self, line: str, file: LogFile) -> Events:
+        entry = _COMPLETION.match(line)
+        if not entry:
+            if line.startswith("JobId=") and " Name=" in line and " NodeCnt=" not in line:
+                raise Unfinished  # a name may hold a newline
+            raise InvalidValue("the line is not a jobcomp entry, with the keys JobId, UserId, Name, JobState and so on")
+        job, user, uid, group, name, state, partition, limit, start, end, node_list, nodes, cpus = entry.groups()
+
+        account = submit = memory = gpus = None
+        exit_code = ""
+        later_at = line.rfind(" ReservationName=", entry.end())
+        if later_at > 0:
+            if not (later := _LATER_KEYS.search(line, later_at)):
+                raise InvalidValue("the entry is cut short: it has no ExitCode")
+            kind, resources, account, submit, array, task, leader, offset, exit_code = later.groups()
+            memory, gpus = trackable(resources)
+            if gpus and kind == "Gres":
+                gpus *= int(nodes)
+            if task and task != _NO_TASK:
+                job = f"{array}_{task}"
+            elif offset and leader != "0":
+                job = f"{leader}+{offset}"
+
+        # Slurm logs a requeued run after it has put the job back in the queue.
+        outcome, code = ending("REQUEUED" if state == "PENDING" else state, exit_code)
+        if outcome is None:
+            self.warn(unknown_state(state))
+            outcome = FAILED
+        exec_host = hosts(node_list)
+        start_time, end_time, wall_time = None, file.logged_time(end), None
+        if exec_host and start not in _NO_TIME:
+            start_time, end_time = _span(start, end, end_time, file)
+            wall_time = (end_time - start_time).total_seconds()
+            if self.state and (pauses := self.recall("pauses", job)):
+                wall_time -= _seconds_paused(pauses, start_time.timestamp(), end_time.timestamp())
+        return ended(
+            Record(
+                job_id=job,
+                job_name=name or None,
+                user_name=user or uid,
+                project_name=account if account and account not in ("unknown", "(null)") else group or None,
+                queue=partition or None,
+                exec_host=exec_host,
+                start_time=start_time,
+                end_time=end_time,
+                wall_time=wall_time,
+                processors=int(cpus) or None if start_time and cpus else None,
+                num_nodes=int(nodes) or None if start_time else None,
+                status=outcome[0],
+                submit_time=file.local_time(submit) if submit and submit not in _NO_TIME else None,
+                requested_time=time_limit(int(limit) * 60.0) if limit.isdecimal() else None,
+                requested_memory=memory,
+                gpus=gpus if start_time else None,
+                exit_code=code,
+                end_reason=outcome[1],
+            )
+        )
+
+
+def _span(start: str, end: str, logged_end: datetime, file: LogFile) -> tuple[datetime, datetime]:
+    """jobcomp has no elapsed time to settle the repeated autumn hour, but its lines are in the order of their ends."""
+    span = file.local_span(start, end)
+    return span if span[1] >= logged_end else file.local_span(start, logged_end)
+
+
+def _mark(pause: re.Match[str], time: datetime) -> tuple[float, bool]:
+    return time.timestamp(), pause["action"] == "suspend"
+
+
+def _seconds_paused(marks: list[tuple[float, bool]], start: float, end: float) -> float:
+    total, since = 0.0, None
+    for time, suspends in marks:
+        if not start <= time <= end:
+            continue
+        if not suspends and since is not None:
+            total, since = total + time - since, None
+        elif suspends and since is None:
+            since = time
+    return total if since is None else total + end - since

@@ -1,0 +1,113 @@
+"""Times, durations and sizes as batch systems spell them, and the events that their records make."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.events import TOPIC_OF_STATUS, Event, Topic
+from guacs.protocol.record import Record
+
+KIB = 1024
+MIB = 1024**2
+GIB = 1024**3
+
+# A run's Status and EndReason
+Outcome = tuple[str, str | None]
+COMPLETED: Outcome = ("completed", "exit")
+EXITED_BADLY: Outcome = ("failed", "exit")
+SIGNALLED: Outcome = ("failed", "signal")
+TIMED_OUT: Outcome = ("failed", "timeout")
+OUT_OF_MEMORY: Outcome = ("failed", "memory")
+NODE_FAILED: Outcome = ("failed", "node-failure")
+FAILED: Outcome = ("failed", None)
+CANCELLED: Outcome = ("aborted", "cancelled")
+REQUEUED: Outcome = ("aborted", "requeued")
+PREEMPTED: Outcome = ("aborted", "preempted")
+
+_from_timestamp = datetime.fromtimestamp
+_TIMES = ("submit_time", "start_time", "end_time")
+_YEAR_5000 = 10**11
+_CLOCK = re.compile(r"(?:(\d+)[-:](?=\d+:\d+:))?(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?)", re.ASCII)
+_SIZE = re.compile(r"(\d+(?:\.\d*)?) ?([kmgtp]?)(?:i?b|(w))?", re.ASCII | re.IGNORECASE)
+_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
+
+
+def ended(record: Record) -> list[Event]:
+    return [Event(TOPIC_OF_STATUS[record.status or ""], record)]
+
+
+def started(record: Record) -> list[Event]:
+    return [Event(Topic.STARTED, record)]
+
+
+def frozen(record: Record) -> dict[str, Any]:
+    """A record that has no Charge as JSON, for a format's state."""
+    values: dict[str, Any] = {
+        name: value for name, value in zip(Record._fields, record, strict=True) if value is not None
+    }
+    for name in _TIMES:
+        if name in values:
+            values[name] = values[name].timestamp()
+    return values
+
+
+def thawed(values: dict[str, Any]) -> Record:
+    return Record(**values | {name: _from_timestamp(values[name], UTC) for name in _TIMES if name in values})
+
+
+def epoch_time(since_1970: str | float | None, name: str = "the time") -> datetime | None:
+    """A count of seconds, milliseconds or microseconds, whichever gives a time in our era. 0 is no time."""
+    if not since_1970:
+        return None
+    try:
+        count = int(since_1970)
+    except ValueError:
+        count = int(number(str(since_1970), name))
+    while count > _YEAR_5000:
+        count //= 1000
+    return _from_timestamp(count, UTC) if count > 0 else None
+
+
+def number(text: str, name: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        raise InvalidValue(f"{name} {quoted(text)} is not a number") from None
+    if not -1e30 < value < 1e30:
+        raise InvalidValue(f"{name} {quoted(text)} is out of range")
+    return value
+
+
+def whole(text: str, name: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InvalidValue(f"{name} {quoted(text)} is not a whole number") from None
+
+
+@lru_cache(maxsize=4096)
+def clock_seconds(text: str, name: str) -> float:
+    """Seconds, or [[[D-]HH:]MM:]SS[.fff]."""
+    parts = _CLOCK.fullmatch(text)
+    if not parts:
+        raise InvalidValue(f"{name} {quoted(text)} is neither HH:MM:SS nor seconds")
+    days, hours, minutes, seconds = parts.groups(0)
+    total = int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+    return total if total.is_integer() else round(total, 3)
+
+
+def size_bytes(text: str | None, *, bare: int = 1, base: int = KIB) -> int | None:
+    """A size such as 2gb, 30b, 8w or 62.50G; `bare` is the unit of a plain number. An odd size costs no job."""
+    if not text:
+        return None
+    if text[-2:] == "kb" and text[:-2].isdecimal():
+        return int(text[:-2]) * KIB
+    parts = _SIZE.fullmatch(text)
+    if not parts:
+        return None
+    digits, prefix, words = parts.groups()
+    unit: int = base ** _POWERS[prefix.lower()] if prefix else bare if text[-1].isdigit() else 1
+    size = round(float(digits) * unit) * (8 if words else 1)
+    return size if size < 2**63 else None
