@@ -1,0 +1,82 @@
+"""Write a new role as one policy file."""
+
+from collections.abc import Mapping, Sequence
+from textwrap import indent, wrap
+from xml.sax.saxutils import escape
+
+from authz import names
+from guacs.access.grants import EVERY_FIELD, FIELDS, GRANT, PSEUDONYMS, ROWS, describe_test, in_order
+from guacs.protocol.record import FIELD
+from guacs.protocol.view import Action, Grant
+
+_FUNCTION = "urn:oasis:names:tc:xacml:1.0:function:"
+_RULES_COMBINE = "urn:oasis:names:tc:xacml:3.0:rule-combining-algorithm:deny-overrides"
+
+
+def role_policy(role: str, properties: Mapping[Action, Sequence[str]], grant: Grant) -> str:
+    """`role` must be a valid name, which needs no escaping."""
+    rules = "\n".join(_rule(action, listed) for action, listed in properties.items() if listed)
+    return f"""\
+<?xml version="1.0" encoding="UTF-8"?>
+<PolicySet xmlns="urn:oasis:names:tc:xacml:3.0:core:schema:wd-17" PolicySetId="urn:guacs:role:{role}" Version="1.0"
+    PolicyCombiningAlgId="{names.DENY_OVERRIDES}">
+{indent(_target(role, names.SUBJECT, names.ROLE), "  ")}
+  <Policy PolicyId="urn:guacs:rules:{role}" Version="1.0"
+      RuleCombiningAlgId="{_RULES_COMBINE}">
+    <Target/>
+{indent(rules, "    ")}
+{indent(_obligation(grant), "    ")}
+  </Policy>
+</PolicySet>
+"""
+
+
+def _rule(action: Action, properties: Sequence[str]) -> str:
+    return f"""\
+<Rule RuleId="{action}" Effect="Permit">
+{indent(_target(action, names.ACTION, names.ACTION_ID), "  ")}
+  <Condition><Apply FunctionId="{_FUNCTION}string-at-least-one-member-of">
+{indent(_designator(names.RESOURCE, names.RESOURCE_ID), "    ")}
+    <Apply FunctionId="{_FUNCTION}string-bag">
+{indent(chr(10).join(map(_value, properties)), "      ")}
+    </Apply>
+  </Apply></Condition>
+</Rule>"""
+
+
+def _target(value: str, category: str, attribute: str) -> str:
+    return f"""\
+<Target><AnyOf><AllOf><Match MatchId="{_FUNCTION}string-equal">
+  {_value(value)}
+{indent(_designator(category, attribute), "  ")}
+</Match></AllOf></AnyOf></Target>"""
+
+
+def _designator(category: str, attribute: str) -> str:
+    return f"""\
+<AttributeDesignator AttributeId="{attribute}" MustBePresent="false"
+    Category="{category}" DataType="{names.STRING}"/>"""
+
+
+def _obligation(grant: Grant) -> str:
+    parts = [(FIELDS, EVERY_FIELD if grant.fields == FIELD.keys() else " ".join(in_order(grant.fields)))]
+    if grant.pseudonyms:
+        parts.append((PSEUDONYMS, " ".join(in_order(grant.pseudonyms))))
+    parts += [(ROWS, describe_test(test)) for rule in grant.rows for test in rule]
+    assignments = "\n".join(_assignment(attribute, text) for attribute, text in parts)
+    return f"""\
+<ObligationExpressions><ObligationExpression ObligationId="{GRANT}" FulfillOn="Permit">
+{indent(assignments, "  ")}
+</ObligationExpression></ObligationExpressions>"""
+
+
+def _assignment(attribute: str, text: str) -> str:
+    if attribute == FIELDS and text != EVERY_FIELD:
+        text = "".join(f"\n    {line}" for line in wrap(text, 100)) + "\n  "
+    return (
+        f'<AttributeAssignmentExpression AttributeId="{attribute}">\n  {_value(text)}\n</AttributeAssignmentExpression>'
+    )
+
+
+def _value(text: str) -> str:
+    return f'<AttributeValue DataType="{names.STRING}">{escape(text)}</AttributeValue>'

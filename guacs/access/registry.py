@@ -1,0 +1,117 @@
+"""Add, change and remove a site's callers, refusing whatever would be ambiguous or could never work."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from authz import names
+from authz.engine import load
+from authz.errors import PolicyError
+from guacs.access.checks import roles_in
+from guacs.access.identity import ANONYMOUS, DEFAULT_ROLE, origin
+from guacs.access.settings import AccessSettings, parse_network
+from guacs.access.subjects import parse_subject
+from guacs.access.tokens import digest, new_token
+from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
+from guacs.protocol.record import FIELD
+from guacs.site import Site
+from guacs.store import callers
+from guacs.store.callers import Registration
+
+_LONGEST_NAME = 128  # a caller's name is the Source of events that give none
+
+
+def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> str | None:
+    """The new token. `details` are the roles, login, notify, subjects and networks."""
+    name = name.strip()
+    if not name or not name.isprintable() or len(name) > _LONGEST_NAME:
+        raise InvalidValue(f"a caller's name is one line of 1 to {_LONGEST_NAME} characters, unlike {quoted(name)}")
+    if name.casefold() == ANONYMOUS:
+        raise InvalidValue(f"the name {ANONYMOUS} stands for every unknown caller; choose another")
+    token = new_token() if with_token else None
+    registration = Registration(name, token_digest=token and digest(token), **_cleaned(site, details))
+    with site.database.write() as connection:
+        for other in callers.registrations(connection):
+            if other.casefold() == name.casefold():
+                raise GuacsError(f"the caller {other} exists; use `guacs caller rotate`, `change` or `remove`")
+        _save(connection, registration)
+    return token
+
+
+def change(site: Site, name: str, **details: Any) -> None:
+    cleaned = _cleaned(site, details)
+    with site.database.write() as connection:
+        _save(connection, replace(registered(connection, name), **cleaned))
+
+
+def rotate(site: Site, name: str) -> str:
+    token = new_token()
+    with site.database.write() as connection:
+        _save(connection, replace(registered(connection, name), token_digest=digest(token)))
+    return token
+
+
+def remove(site: Site, name: str) -> None:
+    with site.database.write() as connection:
+        callers.remove(connection, registered(connection, name).name)
+
+
+def registered(connection: Connection, name: str) -> Registration:
+    everyone = callers.registrations(connection)
+    if name not in everyone:
+        advice = suggestion(name, everyone) if everyone else "`guacs caller add` makes the first"
+        raise GuacsError(f"there is no caller {quoted(name)}; {advice}")
+    return everyone[name]
+
+
+def _save(connection: Connection, new: Registration) -> None:
+    if not (new.token_digest or new.subjects or new.networks):
+        raise GuacsError(f"with no token, {new.name} needs a --subject or a --network to be recognised by")
+    marks = {mark.casefold(): mark for mark in (*new.subjects, *new.networks)}
+    for other in callers.registrations(connection).values():
+        for mark in (*other.subjects, *other.networks):
+            if other.name != new.name and mark.casefold() in marks:
+                raise GuacsError(f"{mark} already identifies the caller {other.name}")
+    callers.save(connection, new)
+
+
+def _cleaned(site: Site, details: dict[str, Any]) -> dict[str, Any]:
+    """An empty text clears a detail."""
+    cleaned: dict[str, Any] = {}
+    readers = {"notify": _notify_address, "subjects": parse_subject, "networks": _network}
+    for key, read in readers.items():
+        if key in details:
+            cleaned[key] = tuple(dict.fromkeys(read(text.strip()) for text in details[key] if text.strip()))
+    if "login" in details:
+        cleaned["login"] = FIELD["UserName"].parse(details["login"])
+    if "roles" in details:
+        cleaned["roles"] = _roles(site, details["roles"])
+    return cleaned
+
+
+def _roles(site: Site, typed: Iterable[str]) -> tuple[str, ...]:
+    roles = tuple(dict.fromkeys(role for text in typed for role in re.split(r"\s*,\s*", text.strip())))
+    if site.settings("access", AccessSettings).decision_point:
+        return roles  # the policies are elsewhere
+    try:
+        known = dict.fromkeys([*roles_in(load(site.policies, combine=names.DENY_OVERRIDES)), DEFAULT_ROLE])
+    except PolicyError as error:
+        raise GuacsError(f"the roles cannot be checked, because the policies are refused:\n{error}") from None
+    for role in roles:
+        if role not in known:
+            raise InvalidValue(f"no policy in {site.policies} names the role {quoted(role)}; {suggestion(role, known)}")
+    return roles
+
+
+def _notify_address(text: str) -> str:
+    if origin(text) is None:
+        # The text is not repeated, since it may hold a password.
+        raise InvalidValue("--notify takes an address such as https://host.example:8443, with no user or password")
+    return text
+
+
+def _network(text: str) -> str:
+    return str(parse_network(text))

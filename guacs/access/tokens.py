@@ -1,0 +1,20 @@
+"""Tokens: 256 random bits, so a fast digest is enough to store, behind a prefix that lets logs and scanners spot one."""
+
+import hashlib
+import re
+import secrets
+
+_PREFIX = "guacs_"
+_TOKEN = re.compile(rf"{_PREFIX}[\w-]{{30,}}")
+
+
+def new_token() -> str:
+    return _PREFIX + secrets.token_urlsafe(32)
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+
+
+def without_tokens(text: str) -> str:
+    return _TOKEN.sub("[token]", text)
