@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from mgmt_app.forecast.advice import RequestAdvice, advise_on_requests
 from mgmt_app.forecast.extra import MissingExtra, require_extra
 from mgmt_app.forecast.kinds import kinds_of, request_of, run_time
 from mgmt_app.forecast.rule import Rule
-from mgmt_app.forecast.spread import SLO, Forecast, spoken
+from mgmt_app.forecast.spread import SLO, Forecast, later, spoken
 
 if TYPE_CHECKING:
     from mgmt_app.forecast.serving import Forecaster
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _ALERT_LEVEL = 0.99
 _ALERT_TIMES_TYPICAL = 2
 _SHORTEST_ALERT = 60
-_FURTHEST_END = timedelta(days=36_500).total_seconds()
 _DESCRIBING = ("job_name", "command", "user_name", "grid_id", "project_name", "queue", "processors")
 
 
@@ -123,8 +122,7 @@ class Outlook:
     def _progress(self, start: datetime, forecast: Forecast, now: datetime) -> Progress:
         elapsed = max((now - start).total_seconds(), 0)
         expected_end, safe_end = (
-            start + timedelta(seconds=round(min(forecast.spread.quantile(level, after=elapsed), _FURTHEST_END)))
-            for level in (0.5, self.slo)
+            later(start, forecast.spread.quantile(level, after=elapsed)) for level in (0.5, self.slo)
         )
         return Progress(elapsed, expected_end, safe_end, _overdue(forecast, elapsed), forecast)
 

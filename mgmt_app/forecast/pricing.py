@@ -60,7 +60,7 @@ class Price:
 
 def patience_for(jobs: int) -> float:
     """A busy site has larger bursts, which should not swing the price."""
-    return min(max(0.003 * jobs, 5), 150)
+    return min(max(0.003 * jobs, 2), 150)
 
 
 def _error(curves: Curves) -> Array:

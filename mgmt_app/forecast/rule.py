@@ -63,9 +63,12 @@ class Rule:
 
 
 def _spread_of(runs: list[float], limit: float | None) -> Spread:
-    gaps = len(runs) + 1
-    furthest = runs[-1] * _MARGIN_ON_FEW_RUNS
-    last, chance = (furthest, 1 - 0.25 / gaps)
+    """Beyond the longest run, most of the chance lies close by if the runs were much alike."""
+    gaps, longest = len(runs) + 1, runs[-1]
+    furthest = longest * _MARGIN_ON_FEW_RUNS
+    near = min(longest * max(_MARGIN, longest / runs[len(runs) // 2]), furthest)
+    points = [(runs[0] / _MARGIN, 0.0), *((run, count / gaps) for count, run in enumerate(runs, 1))]
+    points += [(near, 1 - 0.3 / gaps), (furthest, 1 - 0.1 / gaps)]
     if limit and limit <= furthest:
-        last, chance = limit, max(chance, _WITHIN_REQUEST)
-    return Spread([runs[0] / _MARGIN, *runs, last], [*(count / gaps for count in range(gaps)), chance])
+        points = [*(point for point in points if point[0] < limit), (limit, max(points[-1][1], _WITHIN_REQUEST))]
+    return Spread([seconds for seconds, _ in points], [chance for _, chance in points])

@@ -4,10 +4,12 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 SLO = 0.95
 ALPHA = 10.0
 _LEAST_TAIL = 1e-4
+_CENTURY = 36_525 * 86_400
 
 
 class Spread:
@@ -65,6 +67,11 @@ def spoken(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.3g} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def later(moment: datetime, seconds: float) -> datetime:
+    """In whole seconds, and at most a century on, so that an absurd request still gives a date."""
+    return moment + timedelta(seconds=round(min(seconds, _CENTURY)))
 
 
 def _between(value: float, index: int, known: Sequence[float], wanted: Sequence[float]) -> float:
