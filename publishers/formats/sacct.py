@@ -34,8 +34,12 @@ _POLLED_COLUMNS = (
     "JobID,User,Account,Group,Partition,State,ExitCode,Submit,Start,End,ElapsedRaw,Timelimit,AllocCPUS,NNodes,NodeList,"
     "TotalCPU,MaxRSS,MaxVMSize,MaxDiskRead,MaxDiskWrite,ReqMem,ReqTRES,AllocTRES,JobName"
 )
+# Unless states are named, sacct leaves out a job that was cancelled while it was held.
+_POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
 _JOB_ID = r"\d+(?:_\d+|_\[[^\]|]*\]?|\+\d+)?"
-_IS_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
+_IS# Unless states are named, sacct leaves out a job that was cancelled while it was held.
+_POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
+_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
 _UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"}
 _NO_TIME = {"", "Unknown", "None", "N/A"}
 _PER_CPU_FLAG = 2**31 * MIB  # which some releases leave in the number
@@ -46,7 +50,8 @@ def _poll(since: datetime, until: datetime) -> list[str]:
     window = [
         f"--{name}time={time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" for name, time in (("start", since), ("end", until))
     ]
-    options = ["--allusers", "--duplicates", "--parsable2", "--noconvert", f"--format={_POLLED_COLUMNS}"]
+    options = ["--allusers", "--duplicates", "--parsable2", "--noconvert"]
+    options += [f"--format={_POLLED_COLUMNS}", f"--state={_POLLED_STATES}"]
     return ["env", "TZ=UTC", "SLURM_TIME_FORMAT=%s", "sacct", *options, *window]
 
 

@@ -42,7 +42,7 @@ _ALLOCATED = re.compile(
     r"(?: #CPUs=(?P<cpus>\d+))?(?: Partition=(?P<partition>\S+))?"
 )
 _BACKFILLED = re.compile(rf"Started {_JOB}(?: in (?P<partition>\S+))? on (?P<nodes>\S+)")
-_PAUSED = re.compile(rf"(?P<action>suspend|resume)\)? for {_JOB} usec")
+_PAUSED = re.compile(r"_slurm_rpc_suspend\((?P<action>suspend|resume)\) for (?:JobId=)?(?P<job>[\d_+]+)\S* usec")
 
 
 class Slurm(Format):
@@ -53,12 +53,11 @@ class Slurm(Format):
         if not (stamp := _STAMP.match(line)):
             return None
         time = file.logged_time(stamp[1])
-        if "JobI" not in line:
-            return None
         if pause := _PAUSED.search(line):
-            self.remember("pauses", pause["job"], [*(self.recall("pauses", pause["job"]) or ()), _mark(pause, time)])
+            marks = self.recall("pauses", pause["job"]) or []
+            self.remember("pauses", pause["job"], [*marks, [time.timestamp(), pause["action"] == "suspend"]], most=2000)
             return []
-        start = _ALLOCATED.search(line) or _BACKFILLED.search(line)
+        start = "JobI" in line and (_ALLOCATED.search(line) or _BACKFILLED.search(line))
         if not start or not (nodes := hosts(start["nodes"])):
             return None
         cpus = start.groupdict().get("cpus")
@@ -107,7 +106,7 @@ class Slurm(Format):
         if exec_host and start not in _NO_TIME:
             start_time, end_time = _span(start, end, end_time, file)
             wall_time = (end_time - start_time).total_seconds()
-            if self.state and (pauses := self.recall("pauses", job)):
+            if self.state and (pauses := self._pauses(job, entry[1])):
                 wall_time -= _seconds_paused(pauses, start_time.timestamp(), end_time.timestamp())
         return ended(
             Record(
@@ -132,15 +131,16 @@ class Slurm(Format):
             )
         )
 
+    def _pauses(self, job: str, raw_id: str) -> list[tuple[float, bool]]:
+        """The log names a job as the administrator did: by either of its ids, or by its whole array."""
+        names = {job, raw_id, job.partition("_")[0]}
+        return sorted(mark for name in names for mark in self.recall("pauses", name) or ())
+
 
 def _span(start: str, end: str, logged_end: datetime, file: LogFile) -> tuple[datetime, datetime]:
     """jobcomp has no elapsed time to settle the repeated autumn hour, but its lines are in the order of their ends."""
     span = file.local_span(start, end)
     return span if span[1] >= logged_end else file.local_span(start, logged_end)
-
-
-def _mark(pause: re.Match[str], time: datetime) -> tuple[float, bool]:
-    return time.timestamp(), pause["action"] == "suspend"
 
 
 def _seconds_paused(marks: list[tuple[float, bool]], start: float, end: float) -> float:

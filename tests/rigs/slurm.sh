@@ -1,0 +1,73 @@
+#!/bin/bash
+# Runs jobs of every kind on a real Slurm, while one publisher follows its logs and another polls sacct.
+# /mnt/jobs.tsv gets each job's name and id.
+set -euo pipefail
+source "$(dirname "$0")/slurm-cluster.sh"
+
+# submit USER NAME OPTION...    sets $job
+submit() {
+    job=$(as "$1" sbatch --parsable --job-name="$2" "${@:3}")
+    printf '%s\t%s\n' "${2//$'\n'/\\n}" "$job" >> /mnt/jobs.tsv
+}
+
+run_jobs_that_end_by_themselves() {
+    submit alice ok --wrap 'sleep 1'
+    submit alice fails --wrap 'exit 3'
+    submit bob signalled --wrap 'kill -9 $$'
+    submit alice sweep --array=1-2 --wrap '[ $SLURM_ARRAY_TASK_ID = 1 ]'
+    submit joao $'simulação | JobState=FAILED\nrun 2' --wrap true
+    submit joao burn --partition=short --cpus-per-task=2 --mem=500 --time=5 \
+        --wrap "srun perl -e '\$held = q(x) x (50 << 20); 1 while (times)[0] < 0.5; sleep 3'"
+}
+
+run_jobs_that_are_withdrawn() {
+    submit bob held --hold --wrap true
+    as bob scancel "$job"
+
+    submit bob cancelled --wrap 'sleep 600'
+    wait_until 120 job_is "$job" RUNNING
+    sleep 1
+    as bob scancel "$job"
+
+    submit alice again --requeue --wrap '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600; sleep 1'
+    wait_until 120 job_is "$job" RUNNING
+    sleep 1
+    scontrol requeue "$job"
+    wait_until 120 job_is "$job" PENDING
+    scontrol update JobId="$job" StartTime=now
+}
+
+run_a_job_that_is_suspended() {
+    submit alice paused --wrap 'until [ -e /tmp/resumed ]; do sleep 0.2; done'
+    wait_until 120 job_is "$job" RUNNING
+    sleep 1
+    scontrol suspend "$job"
+    sleep 3
+    scontrol resume "$job"
+    touch /tmp/resumed
+}
+
+# has_every_run SOURCE
+has_every_run() {
+    [ "$(guacs query "count(/*/g:JobHistory[g:Source='$1'])")" -ge "$(grep -c '^JobId=' /var/log/slurm/jobcomp.log)" ]
+}
+
+start_accounting
+start_slurm
+start_service
+guacs publish slurm /var/log/slurm --follow --source logs --state /tmp/logs 2> /mnt/logs.log &
+following=$!
+guacs publish sacct --follow --poll-interval 1 --source polled --state /tmp/polled 2> /mnt/polled.log &
+polling=$!
+
+run_jobs_that_end_by_themselves
+run_jobs_that_are_withdrawn
+run_a_job_that_is_suspended
+wait_until 180 queue_is_empty
+
+cp /var/log/slurm/{jobcomp,slurmctld}.log /mnt
+sacct --allusers --duplicates --parsable2 --starttime=now-1hour --format=ALL > /mnt/sacct-all.txt
+wait_until 60 has_every_run logs
+wait_until 60 has_every_run polled
+kill "$following" "$polling"
+wait "$following" "$polling"
