@@ -37,9 +37,7 @@ _POLLED_COLUMNS = (
 # Unless states are named, sacct leaves out a job that was cancelled while it was held.
 _POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
 _JOB_ID = r"\d+(?:_\d+|_\[[^\]|]*\]?|\+\d+)?"
-_IS# Unless states are named, sacct leaves out a job that was cancelled while it was held.
-_POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
-_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
+_IS_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
 _UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"}
 _NO_TIME = {"", "Unknown", "None", "N/A"}
 _PER_CPU_FLAG = 2**31 * MIB  # which some releases leave in the number
