@@ -5,7 +5,7 @@ from textwrap import indent, wrap
 from xml.sax.saxutils import escape
 
 from authz import names
-from guacs.access.grants import EVERY_FIELD, FIELDS, GRANT, PSEUDONYMS, ROWS, describe_test, in_order
+from guacs.access.grants import ALL, FIELDS, GRANT, PSEUDONYMS, ROWS, describe_test, in_order
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action, Grant
 
@@ -32,13 +32,14 @@ def role_policy(role: str, properties: Mapping[Action, Sequence[str]], grant: Gr
 
 
 def _rule(action: Action, properties: Sequence[str]) -> str:
+    values = "\n".join(map(_value, properties))
     return f"""\
 <Rule RuleId="{action}" Effect="Permit">
 {indent(_target(action, names.ACTION, names.ACTION_ID), "  ")}
   <Condition><Apply FunctionId="{_FUNCTION}string-at-least-one-member-of">
 {indent(_designator(names.RESOURCE, names.RESOURCE_ID), "    ")}
     <Apply FunctionId="{_FUNCTION}string-bag">
-{indent(chr(10).join(map(_value, properties)), "      ")}
+{indent(values, "      ")}
     </Apply>
   </Apply></Condition>
 </Rule>"""
@@ -59,7 +60,7 @@ def _designator(category: str, attribute: str) -> str:
 
 
 def _obligation(grant: Grant) -> str:
-    parts = [(FIELDS, EVERY_FIELD if grant.fields == FIELD.keys() else " ".join(in_order(grant.fields)))]
+    parts = [(FIELDS, ALL if grant.fields == FIELD.keys() else " ".join(in_order(grant.fields)))]
     if grant.pseudonyms:
         parts.append((PSEUDONYMS, " ".join(in_order(grant.pseudonyms))))
     parts += [(ROWS, describe_test(test)) for rule in grant.rows for test in rule]
@@ -71,7 +72,7 @@ def _obligation(grant: Grant) -> str:
 
 
 def _assignment(attribute: str, text: str) -> str:
-    if attribute == FIELDS and text != EVERY_FIELD:
+    if attribute == FIELDS and text != ALL:
         text = "".join(f"\n    {line}" for line in wrap(text, 100)) + "\n  "
     return (
         f'<AttributeAssignmentExpression AttributeId="{attribute}">\n  {_value(text)}\n</AttributeAssignmentExpression>'

@@ -39,6 +39,8 @@ def add(name: str, no_token: bool, site_folder: Path, **details: Any) -> None:
     with Site(site_folder) as site:
         if token := registry.add(site, name, with_token=not no_token, **details):
             click.echo(token)
+        for misgiving in registry.misgivings(site, name.strip()):
+            click.echo(f"Warning: {misgiving}", err=True)
 
 
 @caller.command()

@@ -1,7 +1,6 @@
-"""Find what XACML allows but GUACS cannot honour, or what the author can hardly have meant."""
+"""Refuse policies that XACML allows but GUACS cannot honour."""
 
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
 from pathlib import Path
 
 from authz import model, names
@@ -13,16 +12,14 @@ from guacs.access.grants import (
     GRANT,
     ROWS,
     USER,
-    grants_of,
-    in_order,
     read_grant,
     read_part,
     request_for,
 )
-from guacs.access.identity import DEFAULT_ROLE, Caller
+from guacs.access.identity import Caller
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.properties import ACTIONS
-from guacs.protocol.view import Action, Grant
+from guacs.protocol.view import Action
 
 _SENT = {
     names.SUBJECT_ID: names.SUBJECT,
@@ -33,16 +30,15 @@ _SENT = {
 }
 _CLOCK = (names.CURRENT_TIME, names.CURRENT_DATE, names.CURRENT_DATE_TIME)
 _VOCABULARY = {names.RESOURCE_ID: ("a property", tuple(ACTIONS)), names.ACTION_ID: ("an action", tuple(Action))}
-_PERSON = frozenset({"UserName", "GridId"})
-# A command line often holds a home folder, and a submit host may be somebody's own machine.
-_NAMING = _PERSON | {"Command", "FromHost"}
 _ANY_USER = "(its user)"
 
+Deciding = model.Rule | model.Policy | model.PolicySet
 
-def load_policies(folder: Path) -> Engine:
+
+def load_policies(*paths: Path) -> Engine:
     """The policies as a service would accept them."""
     try:
-        engine = load(folder, combine=names.DENY_OVERRIDES)
+        engine = load(*paths, combine=names.DENY_OVERRIDES)
         refuse_faults(engine)
     except PolicyError as error:
         raise GuacsError(f"the policies are refused:\n{error}") from None
@@ -68,26 +64,7 @@ def roles_in(engine: Engine) -> dict[str, Source]:
 
 def holder_of(role: str) -> Caller:
     """A caller that stands for any with this one role."""
-    return Caller(f"(any {role})", (role,), _ANY_USER)
-
-
-def warnings(engine: Engine) -> list[Problem]:
-    found = [*_misnamed_roles(engine), *_thin_disguises(engine)]
-    for root in engine.roots:
-        found += _lost_grants(engine, root, granted=False, seen=set())
-    return list(dict.fromkeys(found))
-
-
-def orphaned_callers(engine: Engine, callers: Iterable[Caller], folder: Path) -> Iterator[Problem]:
-    """Callers whose role no policy names, at the place where it is probably misspelt."""
-    roles = roles_in(engine)
-    for caller in callers:
-        for role in sorted(set(caller.roles) - roles.keys() - {DEFAULT_ROLE}):
-            cause = f"the caller {caller.name} has the role {role}, which no policy names"
-            if near := get_close_matches(role, roles, n=1):
-                yield Problem(roles[near[0]], f"{cause}; this says {quoted(near[0])}: did you mean {role}?")
-            else:
-                yield Problem(Source(folder), cause)
+    return Caller(f"role {role}", (role,), _ANY_USER)
 
 
 def _misspellings(document: model.Node) -> Iterator[Problem]:
@@ -101,9 +78,10 @@ def _misspellings(document: model.Node) -> Iterator[Problem]:
     for node in model.walk(document):
         if isinstance(node, model.Designator):
             yield from _unsent(node)
-        elif isinstance(node, model.Rule | model.Policy | model.PolicySet):
+        elif isinstance(node, Deciding):
             for obligation in node.obligations:
-                yield from _malformed(obligation)
+                if obligation.id == GRANT:  # any other is valid XACML, and denies what it is attached to
+                    yield from _malformed(obligation)
 
 
 def _unsent(designator: model.Designator) -> Iterator[Problem]:
@@ -118,11 +96,11 @@ def _unsent(designator: model.Designator) -> Iterator[Problem]:
 
 
 def _malformed(obligation: model.ObligationExpression) -> Iterator[Problem]:
-    if obligation.id == GRANT and obligation.effect is not Decision.PERMIT:
+    if obligation.effect is not Decision.PERMIT:
         yield Problem(obligation.source, 'a grant needs FulfillOn="Permit"; a Deny withholds the whole property')
         return
     assignments = []
-    for each in obligation.assignments if obligation.id == GRANT else ():
+    for each in obligation.assignments:
         try:
             text = _sample(each)
             read_part(each.attribute_id, text)
@@ -160,7 +138,7 @@ def _without_subject(engine: Engine) -> Iterator[Problem]:
             yield Problem(root.source, cause)
 
 
-def _permits_anybody(engine: Engine, node: model.Rule | model.Policy | model.PolicySet) -> bool:
+def _permits_anybody(engine: Engine, node: Deciding) -> bool:
     tests: list[model.Node] = [match for any_of in node.target for all_of in any_of for match in all_of]
     if isinstance(node, model.Rule) and node.condition:
         tests.append(node.condition)
@@ -172,11 +150,11 @@ def _permits_anybody(engine: Engine, node: model.Rule | model.Policy | model.Pol
     if isinstance(node, model.Rule):
         return node.effect is Decision.PERMIT
     return node.algorithm.endswith("permit-unless-deny") or any(
-        _permits_anybody(engine, member) for member in _members(engine, node)
+        _permits_anybody(engine, member) for member in members(engine, node)
     )
 
 
-def _members(engine: Engine, node: model.Policy | model.PolicySet) -> list[model.Rule | model.Policy | model.PolicySet]:
+def members(engine: Engine, node: model.Policy | model.PolicySet) -> list[Deciding]:
     if isinstance(node, model.Policy):
         return list(node.rules)
     resolved = (engine.resolve(each) if isinstance(each, model.Reference) else each for each in node.children)
@@ -188,58 +166,7 @@ def _unsuitable_grants(engine: Engine) -> Iterator[Problem]:
         for ask in EVERY_ASK:
             for obligation in engine.decide(request_for(holder_of(role), ask)).obligations:
                 try:
-                    read_grant(obligation, ask)
+                    if obligation.id == GRANT:
+                        read_grant(obligation, ask)
                 except InvalidValue as error:
                     yield Problem(obligation.source or source, str(error))
-
-
-def _misnamed_roles(engine: Engine) -> Iterator[Problem]:
-    """A role that nearly matches its policy set's id, or one that is tested inside permissions and defined nowhere."""
-    defined: dict[str, model.Literal] = {}
-    for node in (node for root in engine.roots for node in model.walk(root)):
-        if isinstance(node, model.PolicySet | model.Policy):
-            label = node.id.rpartition(":")[2]
-            for match in (match for any_of in node.target for all_of in any_of for match in all_of):
-                if isinstance(match.attribute, model.Designator) and match.attribute.attribute_id == names.ROLE:
-                    role = match.literal.text
-                    defined[role] = match.literal
-                    if role != label and get_close_matches(role.strip(), [label], cutoff=0.8):
-                        cause = f"{node.id} is for the role {quoted(role)}; did you mean {label}?"
-                        yield Problem(match.literal.source, cause)
-    for role, source in roles_in(engine).items():
-        if role not in defined and (near := get_close_matches(role, defined, n=1)):
-            yield Problem(source, f"the role {quoted(role)} has no policy set; did you mean {near[0]}?")
-
-
-def _thin_disguises(engine: Engine) -> Iterator[Problem]:
-    for role, source in roles_in(engine).items():
-        results = {ask: engine.decide(request_for(holder_of(role), ask)) for ask in EVERY_ASK}
-        shown = [grant for ask, result in results.items() if ask[0] != Action.WRITE for grant in grants_of(result, ask)]
-        for obligation in (each for result in results.values() for each in result.obligations):
-            disguise = read_grant(obligation)
-            if (masked := disguise.pseudonyms & _PERSON) and (naming := _clear_beside(disguise, shown) & _NAMING):
-                cause = (
-                    f"{role} sees {' and '.join(in_order(masked))} as a pseudonym, but also "
-                    f"{' and '.join(in_order(naming))} in clear, which can name the person"
-                )
-                yield Problem(obligation.source or source, cause)
-
-
-def _clear_beside(disguise: Grant, grants: Iterable[Grant]) -> set[str]:
-    """A narrower grant, such as a partner's own people in clear, is taken to be meant."""
-    as_wide = [disguise, *(grant for grant in grants if set(grant.rows) <= set(disguise.rows))]
-    return {name for grant in as_wide for name in grant.fields - grant.pseudonyms}
-
-
-def _lost_grants(
-    engine: Engine, node: model.Rule | model.Policy | model.PolicySet, *, granted: bool, seen: set[object]
-) -> Iterator[Problem]:
-    if (node, granted) in seen:
-        return
-    seen.add((node, granted))
-    granted = granted or any(each.id == GRANT for each in node.obligations)
-    if not isinstance(node, model.Rule):
-        for member in _members(engine, node):
-            yield from _lost_grants(engine, member, granted=granted, seen=seen)
-    elif node.effect is Decision.PERMIT and not granted:
-        yield Problem(node.source, f"the rule {node.id} permits but has no {GRANT} obligation, so it gives nothing")

@@ -18,7 +18,7 @@ GRANT = "urn:guacs:grant"
 FIELDS = "urn:guacs:fields"
 PSEUDONYMS = "urn:guacs:pseudonyms"
 ROWS = "urn:guacs:rows"
-EVERY_FIELD = "*"
+ALL = "*"
 
 Ask = tuple[Action, str]
 EVERY_ASK: tuple[Ask, ...] = tuple((action, name) for name, actions in ACTIONS.items() for action in actions)
@@ -26,13 +26,14 @@ EVERY_ASK: tuple[Ask, ...] = tuple((action, name) for name, actions in ACTIONS.i
 # The order of the history gives these away, and an end topic its Status.
 _REVEALED = {JOB_HISTORY: ("JobId", "EndTime"), **{topic.value: ("Status",) for topic in STATUS_OF_TOPIC}}
 _NEVER_PSEUDONYMS = ("JobId", "Status")
+_WORD = re.compile(r"[^\s,]+")
 WITHOUT_RECORDS = (NODE_CAPACITY, METRICS)
 
 
 def request_for(caller: Caller | None, ask: Ask) -> Request:
     action, name = ask
     return Request.of(
-        subject=caller and {names.SUBJECT_ID: caller.name, names.ROLE: caller.roles, USER: caller.user},
+        subject={names.SUBJECT_ID: caller.name, names.ROLE: caller.roles, USER: caller.user} if caller else None,
         resource={names.RESOURCE_ID: name},
         action={names.ACTION_ID: action.value},
     )
@@ -62,7 +63,7 @@ def make_grant(fields: Iterable[str], pseudonyms: Iterable[str] = (), rows: Iter
     """Row tests on one field are alternatives, and each field that is tested must pass."""
     shown, masked = field_list(" ".join(fields)), _pseudonym_list(" ".join(pseudonyms))
     if not shown:
-        raise InvalidValue(f"the grant lists no fields; give {FIELDS} their names, or {EVERY_FIELD} for all")
+        raise InvalidValue(f"the grant lists no fields; give {FIELDS} their names, or {ALL} for all")
     if stray := masked - shown:
         raise InvalidValue(f"{in_order(stray)[0]} is among the pseudonyms, so it must be among the fields too")
     tests = sorted(set(map(_row_test, rows)), key=describe_test)
@@ -86,17 +87,27 @@ def check_suits(grant: Grant, ask: Ask) -> None:
     if action is Action.WRITE:
         if grant.fields != FIELD.keys() or grant.pseudonyms or (grant.rows and name != EXECUTION):
             rows = "" if name == EXECUTION else " and no row rule"
-            raise InvalidValue(f"a grant to write {name} must have the fields {EVERY_FIELD}, no pseudonyms{rows}")
+            raise InvalidValue(f"a grant to write {name} must have the fields {ALL}, no pseudonyms{rows}")
     elif missing := [field for field in _REVEALED.get(name, ()) if field not in grant.fields]:
         giveaway = "the order of records" if name == JOB_HISTORY else "the topic"
         raise InvalidValue(f"a grant of {name} must include {' and '.join(missing)}, which {giveaway} reveals anyway")
 
 
 def field_list(text: str) -> frozenset[str]:
-    """Names separated by spaces or commas."""
-    words = re.findall(r"[^\s,]+", text)
-    named = frozenset(field_named(word).name for word in words if word != EVERY_FIELD)
-    return frozenset(FIELD) if EVERY_FIELD in words else named
+    words = _WORD.findall(text)
+    named = frozenset(field_named(word).name for word in words if word != ALL)
+    return frozenset(FIELD) if ALL in words else named
+
+
+def property_list(text: str, action: Action | None = None) -> list[str]:
+    """Some of the properties that admit the action, in any letter case, or * for all of them."""
+    admitting = {name.lower(): name for name, actions in ACTIONS.items() if action is None or action in actions}
+    words = _WORD.findall(text)
+    for word in words:
+        if word != ALL and word.lower() not in admitting:
+            purpose = f" to {action}" if action else ""
+            raise InvalidValue(f"{quoted(word)} is not a property{purpose}; {suggestion(word, admitting.values())}")
+    return [name for key, name in admitting.items() if ALL in words or key in map(str.lower, words)]
 
 
 def in_order(fields: Iterable[str]) -> list[str]:

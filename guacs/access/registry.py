@@ -8,10 +8,12 @@ from typing import Any
 from sqlalchemy import Connection
 
 from authz import names
-from authz.engine import load
+from authz.engine import Engine, load
 from authz.errors import PolicyError
 from guacs.access.checks import roles_in
+from guacs.access.directory import caller_of
 from guacs.access.identity import ANONYMOUS, DEFAULT_ROLE, origin
+from guacs.access.review import undecidable
 from guacs.access.settings import AccessSettings, parse_network
 from guacs.access.subjects import parse_subject
 from guacs.access.tokens import digest, new_token
@@ -59,6 +61,15 @@ def remove(site: Site, name: str) -> None:
         callers.remove(connection, registered(connection, name).name)
 
 
+def misgivings(site: Site, name: str) -> list[str]:
+    """Why the policies cannot decide for this caller, such as a role that needs --user."""
+    if site.settings("access", AccessSettings).decision_point:
+        return ["the decision point is remote, so the roles were not checked"]
+    with site.database.read() as connection:
+        caller = caller_of(registered(connection, name))
+    return [problem.cause for problem in undecidable(_policies(site), caller, site.policies)]
+
+
 def registered(connection: Connection, name: str) -> Registration:
     everyone = callers.registrations(connection)
     if name not in everyone:
@@ -96,14 +107,18 @@ def _roles(site: Site, typed: Iterable[str]) -> tuple[str, ...]:
     roles = tuple(dict.fromkeys(role for text in typed for role in re.split(r"\s*,\s*", text.strip())))
     if site.settings("access", AccessSettings).decision_point:
         return roles  # the policies are elsewhere
-    try:
-        known = dict.fromkeys([*roles_in(load(site.policies, combine=names.DENY_OVERRIDES)), DEFAULT_ROLE])
-    except PolicyError as error:
-        raise GuacsError(f"the roles cannot be checked, because the policies are refused:\n{error}") from None
+    known = dict.fromkeys([*roles_in(_policies(site)), DEFAULT_ROLE])
     for role in roles:
         if role not in known:
             raise InvalidValue(f"no policy in {site.policies} names the role {quoted(role)}; {suggestion(role, known)}")
     return roles
+
+
+def _policies(site: Site) -> Engine:
+    try:
+        return load(site.policies, combine=names.DENY_OVERRIDES)
+    except PolicyError as error:
+        raise GuacsError(f"the roles cannot be checked, because the policies are refused:\n{error}") from None
 
 
 def _notify_address(text: str) -> str:

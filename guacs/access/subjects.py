@@ -81,7 +81,7 @@ def _attribute(text: str) -> x509.NameAttribute[str]:
 
 
 def _from_commas(text: str) -> x509.Name:
-    # With spaces after the commas, OpenSSL prints the widest part first and Java the narrowest: only the latter is RFC 4514.
+    # With spaces after its commas, a subject may be OpenSSL's default output, whose order is the reverse.
     if _COMMA.search(text) and not text.upper().startswith(("CN=", "UID=", "EMAILADDRESS=")):
         raise ValueError(text)
     return x509.Name.from_rfc4514_string(_COMMA.sub(",", text), _SPELLINGS)

@@ -1,4 +1,4 @@
-"""Tokens: 256 random bits, so a fast digest is enough to store, behind a prefix that lets logs and scanners spot one."""
+"""Tokens: 256 random bits, so a fast digest is enough to store. The prefix lets logs and scanners spot one."""
 
 import hashlib
 import re
