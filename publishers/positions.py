@@ -9,7 +9,8 @@ from typing import IO, Any
 
 from publishers.finding import Found, Stamp
 
-_TAIL_BYTES = 256
+_FIRST_LINE_BYTES = 1024
+_TAIL_BYTES = 16_384  # whole lines, since those of one log often end alike
 _FORMER_POSITIONS = 50
 
 
@@ -44,7 +45,7 @@ class Position:
 
 
 def first_line_checksum(start: bytes) -> int:
-    return zlib.crc32(start[:_TAIL_BYTES].partition(b"\n")[0])
+    return zlib.crc32(start[:_FIRST_LINE_BYTES].partition(b"\n")[0])
 
 
 class Positions:

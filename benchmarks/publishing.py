@@ -1,0 +1,121 @@
+"""From a Slurm jobcomp log of simulated jobs to committed records: rate, memory, growth and delay."""
+
+import random
+import sqlite3
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC
+from pathlib import Path
+
+import psutil
+
+from benchmarks.figures import Figure
+from publishers.log import Log
+from publishers.reader import Reader
+from publishers.report import Report
+from tests.publishers.logs import append, jobcomp
+from tests.support.site import GUACS, Site
+
+_JOBS = 300_000
+_ROWS_A_COMMIT = 4000  # as the publisher sends them
+_FOLLOWED_LINES = 100
+
+
+def measure(scale: float) -> Iterator[Figure]:
+    jobs = int(_JOBS * scale)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        small, large = _log_of(jobs // 10, folder / "small.log"), _log_of(jobs, folder / "large.log")
+        yield Figure("jobcomp read", _lines_a_cpu_second(small), "lines a CPU second", at_least=90_000)
+
+        with Site(folder / "small") as site:
+            small_seconds, _ = _publish(site, small)
+            yield Figure("followed line to commit, median", _delay(site, folder / "live" / "jobcomp.log"), "ms")
+        with Site(folder / "large") as site:
+            seconds, megabytes = _publish(site, large)
+        bare_rate = _bare_rate(_database_of(site), folder / "bare.db", jobs)
+        yield Figure("file to committed record", jobs / seconds, "a second", bare_rate, "bare sqlite3", at_least=0.5)
+        yield Figure("publisher's memory", megabytes, "MB", at_most=150)
+        yield Figure("ten times the input", seconds, "s", small_seconds, "a tenth", at_most=12)
+        yield Figure("convert's memory", _run([*GUACS, "convert", "slurm", large, "--to", "csv"])[1], "MB", at_most=150)
+
+
+def _log_of(jobs: int, path: Path) -> Path:
+    chance = random.Random(1)
+    with path.open("w") as log:
+        for job in range(1, jobs + 1):
+            log.write(jobcomp(job, name=f"run-{chance.randrange(5000)}", user=f"user{chance.randrange(300)}"))
+    return path
+
+
+def _lines_a_cpu_second(log: Path) -> float:
+    reader = Reader(Log("slurm", (log,), UTC), Report("slurm"))
+    began = time.process_time()
+    return sum(len(batch.events) for batch in reader.round()) / (time.process_time() - began)
+
+
+def _publish(site: Site, log: Path) -> tuple[float, float]:
+    command = [*GUACS, "publish", "slurm", log, "--timezone", "UTC", "--state", site.folder / "state"]
+    return _run(command, site.environment("Publisher"))
+
+
+def _run(command: list[str | Path], environment: dict[str, str] | None = None) -> tuple[float, float]:
+    """Seconds from start to exit, and the most megabytes that were resident."""
+    began, most = time.perf_counter(), 0
+    process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            most = max(most, process.memory_info().rss)
+        time.sleep(0.02)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - began, most / 1e6
+
+
+def _database_of(site: Site) -> Path:
+    return next(path for path in site.folder.iterdir() if path.suffix in (".db", ".sqlite", ".sqlite3"))
+
+
+def _bare_rate(stored: Path, copy: Path, jobs: int) -> float:
+    """The rows that the service stored, into the same table and indexes, as durably."""
+    with closing(sqlite3.connect(stored)) as source, closing(sqlite3.connect(copy)) as bare:
+        bare.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+        for (definition,) in source.execute("SELECT sql FROM sqlite_master WHERE tbl_name='history' AND sql NOT NULL"):
+            bare.execute(definition)
+        rows, seconds = source.execute("SELECT * FROM history ORDER BY id"), 0.0
+        insert = f"INSERT INTO history VALUES ({','.join('?' * len(rows.description))})"
+        while some := rows.fetchmany(_ROWS_A_COMMIT):
+            began = time.perf_counter()
+            with bare:
+                bare.executemany(insert, some)
+            seconds += time.perf_counter() - began
+        if (count := bare.execute("SELECT count(*) FROM history").fetchone()[0]) != jobs:
+            raise RuntimeError(f"the service stored {count} of {jobs} jobs")
+    return jobs / seconds
+
+
+def _delay(site: Site, log: Path) -> float:
+    log.parent.mkdir()
+    command = [*GUACS, "publish", "slurm", log, "--follow", "--state", site.folder / "following"]
+    delays = []
+    with (
+        subprocess.Popen(command, env=site.environment("Publisher"), stderr=subprocess.DEVNULL) as publisher,
+        closing(sqlite3.connect(_database_of(site))) as database,
+    ):
+        try:
+            for job in range(10 * _JOBS, 10 * _JOBS + _FOLLOWED_LINES):
+                append(log, jobcomp(job))
+                began = time.perf_counter()
+                while not database.execute("SELECT 1 FROM history WHERE job_id = ?", [str(job)]).fetchone():
+                    if time.perf_counter() - began > 60:
+                        raise RuntimeError("the followed line never arrived")
+                    time.sleep(0.0005)
+                delays.append(time.perf_counter() - began)
+                time.sleep(0.05)
+        finally:
+            publisher.terminate()
+    return 1000 * statistics.median(delays)
