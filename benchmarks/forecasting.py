@@ -43,9 +43,11 @@ def converted(name: str, folder: Path) -> Path:
     path = folder / f"{name}.csv"
     with path.open("wb") as file:
         trace = next((SHARED / "traces").glob(f"{name}-*"))
-        subprocess.run(
-            [*GUACS, "convert", "swf", trace, "--to", "csv"], stdout=file, stderr=subprocess.PIPE, check=True
-        )
+        command = [*GUACS, "convert", "swf", trace, "--to", "csv"]
+        result = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+    # LLNL-Thunder has lines with no submit time, which are rejected after the rest is converted.
+    if result.returncode and not result.stderr.rstrip().endswith("rejected"):
+        raise RuntimeError(result.stderr)
     return path
 
 

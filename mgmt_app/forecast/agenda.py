@@ -31,6 +31,7 @@ class _Entry(NamedTuple):
     SafeForecast: float | None = None
     Chance: float | None = None
     Reason: str | None = None
+    Note: str | None = None
     RunningJobs: int | None = None
     ExpectedDrain: datetime | None = None
     SafeDrain: datetime | None = None
@@ -76,7 +77,8 @@ def make_agenda(
         mean = forecast.spread.mean()
         order = forecast.seconds if forecast.method == "acela" else mean
         tasks.append(Task(_hosts(job), priority, order, forecast.spread, owner_of(job) or entry.JobName))
-        entries.append(entry._replace(MeanForecast=round(mean, 1), SafeForecast=round(forecast.seconds, 1)))
+        entry = entry._replace(MeanForecast=round(mean, 1), SafeForecast=round(forecast.seconds, 1))
+        entries.append(entry if forecast.similar_runs else entry._replace(Note=f"forecast from {forecast.basis}"))
     for decision in plan_window(tasks, window, outlook.slo, drained):
         entry = entries[decision.index]._replace(Chance=round(decision.chance, 3), Reason=decision.refusal)
         if decision.refusal:

@@ -275,6 +275,8 @@ def _pending(path: Path, needs_host: bool) -> list["Pending"]:
 
     pending = read_pending(path, needs_host)
     _say(*unknown_columns(path))
+    if not pending:
+        _say(f"{path}: there are no rows below the header")
     return pending
 
 

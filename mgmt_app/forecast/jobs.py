@@ -52,7 +52,7 @@ class Jobs:
         for job, arrived in arrivals:
             ids.append(job.job_id or "")
             kinds.extend([NO_KIND if kind is None else hash((kind,)) for kind in kinds_of(job)])
-            times = (arrived, job.end_time and job.end_time.timestamp(), run_time(job), request_of(job))
+            times = (arrived, job.end_time.timestamp() if job.end_time else None, run_time(job), request_of(job))
             sizes = (job.processors, job.requested_memory, job.gpus)
             names = (_number_of(owner_of(job)), _number_of(job.project_name), _number_of(job.queue))
             numbers.extend([math.nan if value is None else value for value in (*times, *sizes, *names)])

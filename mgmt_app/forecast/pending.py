@@ -25,12 +25,12 @@ def read_pending(path: Path, needs_host: bool) -> list[Pending]:
             raise InvalidValue(f"{path} has more than the limit of {_MOST_ROWS:,} rows; split it")
         priority = row.value(_PRIORITY, CODE) or 0
         row.cells.pop(_PRIORITY, None)
+        if hosts := row.text("ExecHost"):
+            row.cells["ExecHost"] = hosts.replace(",", " ")
         job = record_of_row(row)
         if needs_host and not job.exec_host:
             raise InvalidValue(f"{row.place}ExecHost is missing; name the host that this work is bound to")
-        if job.exec_host and "," in job.exec_host:
-            job = job._replace(exec_host=FIELD["ExecHost"].parse(job.exec_host.replace(",", " ")))
-        pending.append(Pending(job, priority))
+        pending.append(Pending(job._replace(job_name=row.text("JobName"), command=row.text("Command")), priority))
     return pending
 
 

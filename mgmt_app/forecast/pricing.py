@@ -19,13 +19,13 @@ _MOST_LOWERED, _MOST_RAISED = 1, 5
 
 def choose(curves: Curves, log_price: float) -> Array:
     cost = _error(curves) + math.exp(log_price) * (1 - curves.chance)
-    return curves.seconds[np.arange(len(cost)), cost.argmin(axis=1)]
+    return np.take_along_axis(curves.seconds, cost.argmin(axis=1, keepdims=True), axis=1).ravel()
 
 
 def lowest_log_price(curves: Curves, runs: Array, slo: float) -> float:
     # Where no price meets the SLO, the lowest that comes closest is better than an absurd one.
     low, high = _LOG_PRICES
-    allowed = max(_SPENT * (1 - slo), np.mean(choose(curves, high) <= runs))
+    allowed = max(_SPENT * (1 - slo), float(np.mean(choose(curves, high) <= runs)))
     while high - low > 0.01:
         middle = (low + high) / 2
         low, high = (low, middle) if np.mean(choose(curves, middle) <= runs) <= allowed else (middle, high)
@@ -65,4 +65,4 @@ def patience_for(jobs: int) -> float:
 
 def _error(curves: Curves) -> Array:
     """The expected absolute error of each threshold, less the mean, which is the same for all of a job's."""
-    return curves.seconds - 2 * curves.time_used()
+    return np.asarray(curves.seconds - 2 * curves.time_used())

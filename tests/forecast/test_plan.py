@@ -61,7 +61,7 @@ def test_what_does_not_fit_is_left_out_with_its_reason_and_lesser_work_takes_the
 
 
 def test_work_on_several_hosts_waits_for_all_of_them(plan):
-    text = "ExecHost,JobName,Priority\nn1,firmware,3\nn1 n2,kernel,2\nn2,agent,1\n"
+    text = 'ExecHost,JobName,Priority\nn1,firmware,3\n"n1,n2",kernel,2\nn2,agent,1\n'
     result = plan(text, "--window", "1h", "--start", "2030-01-01T00:00Z", "--to", "json")
     assert [row["ExpectedStart"][11:16] for row in entries(result, "planned")] == ["00:00", "00:25", "00:35"]
 
@@ -85,6 +85,7 @@ def test_with_no_history_work_is_packed_by_its_request(plan):
     text = "ExecHost,JobName,RequestedTime\nn1,a,00:30:00\nn1,b,00:30:00\nn1,c,00:40:00\nn1,d,\n"
     result = plan(text, "--window", "1h", "--to", "json", history=[])
     assert (names(result, "planned"), names(result, "left-out")) == (["a", "b"], ["d", "c"])
+    assert "fewer than 3 similar jobs" in entries(result, "planned")[0]["Note"]
 
 
 def test_margins_are_shared_between_unrelated_tasks_but_not_between_those_that_are_slow_together():
@@ -100,7 +101,7 @@ def test_margins_are_shared_between_unrelated_tasks_but_not_between_those_that_a
     "text",
     [
         "\ufeffexechost;jobname;priority\r\nn1;agent;1\r\n\r\nn1;kernel;2\r\n;;\r\n",
-        "Priority\tJobName\tExecHost\n1.0\tagent\tn1\n 2 \t kernel\tn1\n",
+        "Priority\tJobName\tExecHost\n1.0\tagent\tn1\n 2 \t kernel \tn1\n",
     ],
 )
 def test_a_spreadsheets_file_gives_the_same_plan(plan, text):
