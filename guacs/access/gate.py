@@ -53,16 +53,18 @@ class Gate:
     def require(self, caller: Caller, action: Action, property: str) -> View:
         if view := self.view(caller, action, property):
             return view
-        verb = "subscribe to" if action == Action.SUBSCRIBE else action
-        refusal = f"may not {verb} {property}"
+        raise AccessDenied(self.explain_refusal(caller, action, property))
+
+    def explain_refusal(self, caller: Caller, action: Action, what: str) -> str:
+        refusal = f"may not {'subscribe to' if action == Action.SUBSCRIBE else action} {what}"
         if caller.unrecognised:
-            raise AccessDenied(
+            return (
                 f"{caller.unrecognised} was not recognised, and an unknown caller {refusal}; "
                 "ask the site's administrator for new credentials"
             )
         if caller.is_anonymous:
-            raise AccessDenied(f"an unknown caller {refusal}; show a token (--token or GUACS_TOKEN) or a certificate")
-        raise AccessDenied(
+            return f"an unknown caller {refusal}; show a token (--token or GUACS_TOKEN) or a certificate"
+        return (
             f"{caller.name} (role {', '.join(caller.roles)}) {refusal} under this site's policy; "
             "g:Disclosure lists what is allowed"
         )
