@@ -58,7 +58,7 @@ def selection_options(command: Command) -> Command:
     @click.option("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
     @click.option("--since", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended then or later.")
     @click.option("--until", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended before then.")
-    @click.option("--timezone", metavar="ZONE", callback=parsed_by(_zone_name), help="Instead of the site's zone.")
+    @zone_option("Instead of the site's zone.")
     @functools.wraps(command)
     def with_selection(**options: Any) -> Any:
         from guacs.protocol.selection import Selection
@@ -67,6 +67,10 @@ def selection_options(command: Command) -> Command:
         return command(selection=selection, **options)
 
     return with_selection
+
+
+def zone_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--timezone", metavar="ZONE", callback=parsed_by(_zone_name), help=help)
 
 
 def output_option(*extra: str) -> Callable[[Command], Command]:

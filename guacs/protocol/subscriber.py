@@ -11,7 +11,7 @@ from lxml import etree
 from guacs.protocol import markup
 from guacs.protocol.connection import Connection
 from guacs.protocol.markup import Element, leaf, tag
-from guacs.protocol.namespaces import GUACS, NOTIFICATION, TOPIC_DIALECTS, XPATH_DIALECT
+from guacs.protocol.namespaces import GUACS, TOPIC_DIALECTS, XPATH_DIALECT
 from guacs.protocol.notifications import Notification, read_notifications
 from guacs.protocol.values import format_duration
 
@@ -23,16 +23,16 @@ class Subscriber:
         self._connection = connection
 
     def subscribe(self, consumer: str, topics: Sequence[str], where: str | None, lifetime: float) -> str:
-        filters = []
+        filters = {}
         if topics:
             expression = "|".join(f"g:{topic}" for topic in topics)
-            filters.append(_filter("TopicExpression", expression, f"{TOPIC_DIALECTS}Full"))
+            filters["TopicExpression"] = [{"_value_1": expression, "Dialect": f"{TOPIC_DIALECTS}Full"}]
         if where:
-            filters.append(_filter("MessageContent", where, XPATH_DIALECT))
+            filters["MessageContent"] = [{"_value_1": where, "Dialect": XPATH_DIALECT}]
         reply = self._call(
             "Subscribe",
             ConsumerReference={"Address": consumer},
-            Filter={"_value_1": filters} if filters else None,
+            Filter=filters or None,
             InitialTerminationTime=format_duration(lifetime),
         )
         return reply.findtext("*/{*}Address", "")
@@ -63,11 +63,9 @@ class Subscriber:
 
 @cache
 def _wsdl() -> Any:
-    return zeep.Client(str(files("guacs.schemas") / "guacs.wsdl"))  # type: ignore[no-untyped-call]
-
-
-def _filter(name: str, expression: str, dialect: str) -> Element:
-    return markup.parse(leaf(name, expression, xmlns=NOTIFICATION, xmlns__g=GUACS, Dialect=dialect).encode())
+    client: Any = zeep.Client(str(files("guacs.schemas") / "guacs.wsdl"))  # type: ignore[no-untyped-call]
+    client.set_ns_prefix("g", GUACS)  # topics and filters use it in their text
+    return client
 
 
 def _reference(address: str) -> str:

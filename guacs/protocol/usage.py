@@ -39,6 +39,10 @@ def key_named(name: str) -> str:
         raise InvalidValue(f"{quoted(name)} is not a key to group by; {suggestion(name, KEYS)}") from None
 
 
+def field_of_key(key: str) -> str:
+    return "EndTime" if key in TIME_KEYS else "ExecHost" if key == HOST_KEY else key
+
+
 @dataclass(frozen=True)
 class Sum:
     """`lacking` counts the records without a field that the sum needs. Where all lack one, there is no value."""

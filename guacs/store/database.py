@@ -68,6 +68,13 @@ class Database:
         with self.read() as connection:
             return str(connection.scalar(select(tables.site.c.resource_id)))
 
+    def check(self) -> None:
+        """Raise ServiceUnavailable unless the database answers."""
+        if self.file and not self.file.exists():
+            raise ServiceUnavailable(f"the database {self.file} is gone")
+        with self.read() as connection:
+            connection.execute(select(tables.site.c.last_change)).one()
+
     def key(self, purpose: str) -> bytes:
         """32 secret bytes that every process of the site agrees on."""
         return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)

@@ -77,6 +77,10 @@ def move(connection: Connection, positions: dict[str, Position]) -> None:
         connection.execute(_MOVE, rows)
 
 
+def offer(connection: Connection, subscription_id: str, end: Position | None) -> None:
+    change(connection, subscription_id, offered_cursor=end and end.cursor, offered_sequence=end and end.sequence)
+
+
 def remove(connection: Connection, ids: Iterable[str]) -> None:
     connection.execute(delete(subscriptions).where(_ROW.id.in_(list(ids))))
 
@@ -87,15 +91,17 @@ def remove_owner(connection: Connection, owner: str) -> None:
     connection.execute(delete(pull_points).where(pull_points.c.owner == owner))
 
 
-def remove_expired(connection: Connection, idle_since: float) -> None:
-    """Remove subscriptions that have ended, and pull points that are idle and have none."""
+def remove_expired(connection: Connection, created_before: float) -> None:
+    """Remove subscriptions that have ended, and old pull points that have none."""
     connection.execute(delete(subscriptions).where(_ROW.expires <= time.time()))
     in_use = select(_ROW.pull_point).where(_ROW.pull_point.is_not(None))
-    connection.execute(delete(pull_points).where(pull_points.c.last_used < idle_since, pull_points.c.id.not_in(in_use)))
+    connection.execute(
+        delete(pull_points).where(pull_points.c.created < created_before, pull_points.c.id.not_in(in_use))
+    )
 
 
 def add_pull_point(connection: Connection, pull_point: str, owner: str) -> None:
-    connection.execute(insert(pull_points).values(id=pull_point, owner=owner, last_used=int(time.time())))
+    connection.execute(insert(pull_points).values(id=pull_point, owner=owner, created=int(time.time())))
 
 
 def count_pull_points(connection: Connection, owner: str) -> int:

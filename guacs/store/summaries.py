@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Table, func, literal, literal_
 
 from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.record import FIELD
-from guacs.protocol.usage import HOST_KEY, SUMS, TIME_KEYS, Sum, Usage
+from guacs.protocol.usage import HOST_KEY, SUMS, TIME_KEYS, Sum, Usage, field_of_key
 from guacs.store.database import Database
 from guacs.store.dialects import local_hour, local_hour_sql
 from guacs.store.projection import Projection, Scope
@@ -37,7 +37,7 @@ def summarize(
 ) -> list[Usage]:
     """Groups in the order of their keys. Periods are the zone's."""
     for key in by:
-        scope.view.require(_field_of(key))
+        scope.view.require(field_of_key(key))
     with database.read() as connection:
         rollup_zone = str(connection.scalar(select(site.c.rollup_zone)))
         usable = (each for each in ROLLUPS if use_rollups and _holds(each, rollup_zone, scope, by, zone))
@@ -48,10 +48,6 @@ def summarize(
     shown = [name for name, needs in SUMS.items() if scope.view.fields.issuperset(needs)]
     ordered = sorted(totals, key=lambda keys: [key or "" for key in keys])
     return [_usage(keys, totals[keys], shown) for keys in ordered]
-
-
-def _field_of(key: str) -> str:
-    return "EndTime" if key in TIME_KEYS else "ExecHost" if key == HOST_KEY else key
 
 
 def _holds(rollup: Rollup, rollup_zone: str, scope: Scope, by: Sequence[str], zone: str) -> bool:
@@ -134,12 +130,12 @@ def _key_sql(projection: Projection, period: ColumnElement[int], key: str) -> Co
     table: Table = projection.table
     if key in TIME_KEYS:
         return period // literal(_GRAINS[key]) if key in _GRAINS else period % DAY
-    return table.c.host if key == HOST_KEY and "host" in table.c else projection.value(_field_of(key))
+    return table.c.host if key == HOST_KEY and "host" in table.c else projection.value(field_of_key(key))
 
 
 def _label(projection: Projection, key: str, value: Any) -> str | None:
     if key not in TIME_KEYS:
-        return projection.reveal(_field_of(key), value)
+        return projection.reveal(field_of_key(key), value)
     digits = f"{value:02d}"
     return _LABELS.get(key, "{0}").format(digits[:4], digits[4:6], digits[6:8], digits[8:])
 

@@ -89,7 +89,7 @@ pull_points = Table(
     metadata,
     Column("id", TEXT, primary_key=True),
     Column("owner", TEXT, nullable=False),
-    Column("last_used", BigInteger, nullable=False),
+    Column("created", BigInteger, nullable=False),
 )
 
 subscriptions = Table(

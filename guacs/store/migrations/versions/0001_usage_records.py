@@ -99,7 +99,7 @@ def _create_delivery() -> None:
         *_required(Boolean, "notify"),
         *_optional(Text, "new old"),
     )
-    op.create_table("pull_points", *_keys(TEXT, "id"), *_required(TEXT, "owner"), *_required(BigInteger, "last_used"))
+    op.create_table("pull_points", *_keys(TEXT, "id"), *_required(TEXT, "owner"), *_required(BigInteger, "created"))
     op.create_table(
         "subscriptions",
         *_keys(TEXT, "id"),

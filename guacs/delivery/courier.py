@@ -1,0 +1,117 @@
+"""Post one subscription's messages, in order, from a thread of its own, so that a slow consumer delays nobody else."""
+
+import logging
+import ssl
+import threading
+import time
+from dataclasses import dataclass
+
+import urllib3
+from prometheus_client import Counter
+
+from guacs.access.gate import Gate
+from guacs.delivery import messages
+from guacs.delivery.backlog import Backlog, Batch
+from guacs.protocol.errors import GuacsError
+from guacs.store.subscriptions import Subscription
+
+logger = logging.getLogger(__name__)
+
+_MESSAGES_A_POST = 500
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30
+_PAUSED_CHECK_SECONDS = 60
+_LARGEST_REPLY = 1 << 16
+
+
+@dataclass(frozen=True)
+class Depot:
+    """What all couriers share."""
+
+    gate: Gate
+    backlog: Backlog
+    timeout: float
+    tls: ssl.SSLContext | None
+    sent: Counter
+    failures: Counter
+
+
+class Courier(threading.Thread):
+    def __init__(self, depot: Depot, subscription: Subscription, head: int) -> None:
+        super().__init__(name=f"courier-{subscription.id}", daemon=True)
+        self.position = subscription.position
+        self._depot, self._subscription, self._head = depot, subscription, head
+        self._news, self._dismissed = threading.Event(), threading.Event()
+        self._pool = urllib3.PoolManager(retries=False, timeout=depot.timeout, ssl_context=depot.tls)
+
+    def brief(self, subscription: Subscription, head: int) -> None:
+        """Both come from one snapshot, so nothing that was published after a pause can be sent."""
+        has_news = not subscription.paused and head > self.position.cursor
+        self._subscription, self._head = subscription, head
+        if has_news:
+            self._news.set()
+
+    def dismiss(self) -> None:
+        self._dismissed.set()
+        self._news.set()
+
+    def run(self) -> None:
+        wait = 0.0
+        while not self._dismissed.is_set():
+            self._news.clear()
+            try:
+                has_more = self._deliver()
+            except Exception as error:
+                self._report(error, first=not wait)
+                wait = min(max(wait * 2, _FIRST_WAIT_SECONDS), _LONGEST_WAIT_SECONDS)
+                self._dismissed.wait(wait)
+                continue
+            if wait:
+                logger.info("%s: notifications flow again", self._name)
+                wait = 0
+            if not has_more and not self._dismissed.is_set():
+                self._news.wait(_PAUSED_CHECK_SECONDS)
+        self._pool.clear()
+
+    def _deliver(self) -> bool:
+        head, subscription, depot = self._head, self._subscription, self._depot
+        if self.position.cursor >= head or (subscription.expires or float("inf")) <= time.time():
+            return False
+        if (owner := depot.gate.caller_named(subscription.owner)) is None:
+            return False
+        limit = 0 if subscription.paused else 1 if subscription.terms.raw else _MESSAGES_A_POST
+        batch = depot.backlog.next_batch(subscription, owner, self.position, limit, head)
+        self.position = batch.start
+        if not batch.messages or self._dismissed.is_set():
+            return False
+        if not owner.may_notify(subscription.terms.consumer):
+            raise GuacsError("the address is no longer listed for that caller")
+        self._post(subscription, batch)
+        self.position = batch.end
+        depot.sent.inc(len(batch.messages))
+        depot.gate.audit.record(
+            owner, "Notify", subscription.terms.consumer, records=len(batch.messages), fields=batch.fields
+        )
+        return batch.end.cursor < self._head
+
+    def _post(self, subscription: Subscription, batch: Batch) -> None:
+        body, headers = messages.post(subscription, batch.messages)
+        reply = self._pool.request(
+            "POST", subscription.terms.consumer, body=body, headers=headers, redirect=False, preload_content=False
+        )
+        try:
+            reply.read(_LARGEST_REPLY, decode_content=False)
+        finally:
+            reply.close()
+            reply.release_conn()
+        if not 200 <= reply.status < 300:
+            raise GuacsError(f"the consumer answered with HTTP status {reply.status}")
+
+    def _report(self, error: Exception, first: bool) -> None:
+        self._depot.failures.inc()
+        if first:
+            expected = isinstance(error, GuacsError | urllib3.exceptions.HTTPError)
+            logger.warning("%s: cannot notify, and will keep trying: %s", self._name, error, exc_info=not expected)
+
+    @property
+    def _name(self) -> str:
+        return f"{self._subscription.owner}, subscription {self._subscription.id}"

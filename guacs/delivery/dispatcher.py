@@ -1,0 +1,119 @@
+"""Keep a courier for each subscription that is posted to, in whichever process holds the sender's lock."""
+
+import logging
+import ssl
+import threading
+import time
+
+from prometheus_client import CollectorRegistry, Counter
+
+from guacs.access.gate import Gate
+from guacs.delivery.backlog import Backlog
+from guacs.delivery.courier import Courier, Depot
+from guacs.delivery.settings import NotificationSettings
+from guacs.protocol.errors import ServiceUnavailable
+from guacs.store import changelog, subscriptions
+from guacs.store.database import Database
+from guacs.store.sender_lock import SenderLock
+from guacs.store.subscriptions import Position
+
+logger = logging.getLogger(__name__)
+
+# How soon another process's commit is noticed. This process's own are noticed at once.
+_POLL_SECONDS = 0.2
+# Positions are saved together, not after each post. A crash repeats at most this much.
+_SAVE_SECONDS = 0.5
+_FAREWELL_SECONDS = 2
+
+
+class Dispatcher(threading.Thread):
+    def __init__(
+        self,
+        database: Database,
+        gate: Gate,
+        backlog: Backlog,
+        settings: NotificationSettings,
+        metrics: CollectorRegistry,
+    ) -> None:
+        super().__init__(name="dispatcher", daemon=True)
+        self._database = database
+        self._depot = Depot(
+            gate,
+            backlog,
+            settings.timeout_seconds,
+            ssl.create_default_context(cafile=settings.ca) if settings.ca else None,
+            Counter("guacs_notifications_sent", "Messages that a consumer accepted", registry=metrics),
+            Counter("guacs_notification_failures", "Posts that failed and will be tried again", registry=metrics),
+        )
+        self._lock = SenderLock(database)
+        self._couriers: dict[str, Courier] = {}
+        self._saved: dict[str, Position] = {}
+        self._save_at = 0.0
+        self._awake = threading.Event()
+        self._stopping = False
+
+    def wake(self) -> None:
+        """Something was committed."""
+        self._awake.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.wake()
+        self.join()
+
+    def run(self) -> None:
+        failing = False
+        while not self._stopping:
+            try:
+                self._turn()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    unexpected = not isinstance(error, ServiceUnavailable)
+                    logger.warning("notifications are held up: %s", error, exc_info=unexpected)
+                failing = True
+            self._awake.wait(_POLL_SECONDS)
+            self._awake.clear()
+        self._hand_over()
+
+    def _turn(self) -> None:
+        if not self._lock.hold():
+            self._dismiss(set(self._couriers))
+            return
+        with self._database.read() as connection:
+            head = changelog.head(connection)
+            posted = {each.id: each for each in subscriptions.live(connection) if each.pull_point is None}
+        self._dismiss(self._couriers.keys() - posted.keys())
+        for key, subscription in posted.items():
+            if courier := self._couriers.get(key):
+                courier.brief(subscription, head)
+            else:
+                self._couriers[key], self._saved[key] = Courier(self._depot, subscription, head), subscription.position
+                self._couriers[key].start()
+        if time.monotonic() >= self._save_at:
+            self._save_at = time.monotonic() + _SAVE_SECONDS
+            self._save()
+
+    def _save(self) -> None:
+        moved = {key: each.position for key, each in self._couriers.items() if each.position != self._saved[key]}
+        if moved:
+            with self._database.write() as connection:
+                subscriptions.move(connection, moved)
+            self._saved.update(moved)
+
+    def _dismiss(self, keys: set[str]) -> None:
+        for key in keys:
+            self._couriers.pop(key).dismiss()
+            del self._saved[key]
+
+    def _hand_over(self) -> None:
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        for courier in self._couriers.values():
+            courier.dismiss()
+        for courier in self._couriers.values():
+            courier.join(max(0.0, deadline - time.monotonic()))
+        try:
+            self._save()
+        except ServiceUnavailable as error:
+            logger.warning("some notifications will be sent again: %s", error)
+        self._lock.release()

@@ -1,0 +1,39 @@
+"""Hand out a pull point's messages."""
+
+from collections.abc import Mapping
+
+from guacs.access.identity import Caller
+from guacs.delivery.backlog import Backlog, Batch
+from guacs.store import changelog, subscriptions
+from guacs.store.database import Database
+from guacs.store.subscriptions import Position, Subscription
+
+MOST_MESSAGES = 1000
+
+
+def pull(
+    database: Database, backlog: Backlog, pull_point: str, owner: Caller, limit: int, received: Mapping[str, int]
+) -> list[tuple[Subscription, Batch]]:
+    """Messages leave as they are handed out, but for a subscription in `received` only once that acknowledges them."""
+    with database.read() as connection:
+        head = changelog.head(connection)
+        feeding = subscriptions.live(connection, pull_point=pull_point)
+    batches = []
+    moves: dict[str, tuple[Position, Position | None]] = {}
+    for subscription in feeding:
+        position, offered = subscription.position, subscription.offered
+        if offered and received.get(subscription.id) == offered.sequence:
+            position = max(position, offered)
+        batch = backlog.next_batch(subscription, owner, position, 0 if subscription.paused else limit, head)
+        limit -= len(batch.messages)
+        if batch.messages:
+            batches.append((subscription, batch))
+        move = (batch.start, batch.end) if batch.messages and subscription.id in received else (batch.end, None)
+        if move != (subscription.position, offered):
+            moves[subscription.id] = move
+    if moves:
+        with database.write() as connection:
+            subscriptions.move(connection, {key: position for key, (position, _) in moves.items()})
+            for key, (_, offer) in moves.items():
+                subscriptions.offer(connection, key, offer)
+    return batches

@@ -1,0 +1,118 @@
+"""Run a site's service under uvicorn until it is told to stop."""
+
+import asyncio
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+import ssl
+import sys
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from guacs.protocol.errors import GuacsError
+from guacs.service.housekeeping import Housekeeper
+from guacs.service.runtime import Runtime
+from guacs.service.settings import Tls
+from guacs.service.web import CLIENT_CERTIFICATE, PATH, Web
+from guacs.site import Site
+from guacs.store import rollups
+
+logger = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 75
+_SHUTDOWN_SECONDS = 10
+
+
+class _Protocol(HttpToolsProtocol):
+    """Shows the application the client's certificate, and drops a connection that never says anything."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if tls := transport.get_extra_info("ssl_object"):
+            self.app_state = {**self.app_state, CLIENT_CERTIFICATE: tls.getpeercert(binary_form=True)}
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+
+def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool) -> None:
+    family, _, _, _, address = _resolve(host, port)
+    if not (tls.cert or allow_plain_http or ipaddress.ip_address(address[0]).is_loopback):
+        raise GuacsError(
+            f"plain HTTP on {host} would show tokens and records to the network; "
+            "give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that adds TLS"
+        )
+    runtime = Runtime(site)
+    housekeeper = Housekeeper(runtime)
+    if rollups.follow_zone(runtime.database, site.zone.key):
+        logger.info("rebuilt the daily and monthly sums for the time zone %s", site.zone.key)
+    config = _config(Web(runtime), tls)
+    try:
+        listener = socket.create_server(address, family=family, backlog=config.backlog)
+    except OSError as error:
+        raise GuacsError(f"cannot listen on {host} port {port}: {error.strerror}; choose another with --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    _tune_interpreter()
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # uvicorn raises the signal again once it has stopped, and there is still work to finish after that.
+        signal.signal(number, server.handle_exit)
+    runtime.dispatcher.start()
+    housekeeper.start()
+    shown = f"[{host}]" if ":" in host else host
+    logger.info(
+        "%s serves %s://%s:%d%s", site.name, "https" if tls.cert else "http", shown, listener.getsockname()[1], PATH
+    )
+    try:
+        server.run([listener])
+    finally:
+        housekeeper.stop()
+        runtime.dispatcher.stop()
+        runtime.gate.close()
+        logger.info("stopped")
+
+
+def _resolve(host: str, port: int) -> Any:
+    try:
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (socket.gaierror, UnicodeError) as error:
+        raise GuacsError(f"cannot listen on {host}: {error}") from None
+
+
+def _config(web: Web, tls: Tls) -> uvicorn.Config:
+    if not tls.cert and (tls.key or tls.client_ca):
+        raise GuacsError("a TLS key or client CA needs the service's own certificate too; give --tls-cert")
+    config = uvicorn.Config(
+        web.application,
+        http=_Protocol,
+        ws="none",
+        loop="asyncio",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,  # the gate decides which proxies to believe
+        server_header=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        ssl_certfile=tls.cert,
+        ssl_keyfile=tls.key,
+        ssl_ca_certs=tls.client_ca and str(tls.client_ca),
+        ssl_cert_reqs=ssl.CERT_OPTIONAL if tls.client_ca else ssl.CERT_NONE,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        files = ", ".join(str(path) for path in (tls.cert, tls.key, tls.client_ca) if path)
+        raise GuacsError(f"cannot load {files} as PEM certificates and key: {error.strerror}") from None
+    return config
+
+
+def _tune_interpreter() -> None:
+    # A write gives up the interpreter at each SQL call, and would wait 5 ms each time for a busy reader to return it.
+    sys.setswitchinterval(0.0005)
+    # A batch makes many short-lived tuples and no cycles, so frequent collections only cost time.
+    gc.freeze()
+    gc.set_threshold(50_000)
