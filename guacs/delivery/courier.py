@@ -66,7 +66,7 @@ class Courier(threading.Thread):
                 self._dismissed.wait(wait)
                 continue
             if wait:
-                logger.info("%s: notifications flow again", self._name)
+                logger.info("%s: notifications flow again", self._label)
                 wait = 0
             if not has_more and not self._dismissed.is_set():
                 self._news.wait(_PAUSED_CHECK_SECONDS)
@@ -110,8 +110,8 @@ class Courier(threading.Thread):
         self._depot.failures.inc()
         if first:
             expected = isinstance(error, GuacsError | urllib3.exceptions.HTTPError)
-            logger.warning("%s: cannot notify, and will keep trying: %s", self._name, error, exc_info=not expected)
+            logger.warning("%s: cannot notify, and will keep trying: %s", self._label, error, exc_info=not expected)
 
     @property
-    def _name(self) -> str:
+    def _label(self) -> str:
         return f"{self._subscription.owner}, subscription {self._subscription.id}"
