@@ -8,7 +8,11 @@
   <Target/>
   <Policy PolicyId="urn:guacs:rules:Researcher" Version="1.0"
       RuleCombiningAlgId="urn:oasis:names:tc:xacml:3.0:rule-combining-algorithm:deny-overrides">
-    <Target/>
+    <Target><AnyOf><AllOf><Match MatchId="urn:oasis:names:tc:xacml:1.0:function:string-regexp-match">
+      <AttributeValue DataType="http://www.w3.org/2001/XMLSchema#string">.+</AttributeValue>
+      <AttributeDesignator AttributeId="urn:guacs:subject:user" MustBePresent="false"
+          Category="urn:oasis:names:tc:xacml:1.0:subject-category:access-subject" DataType="http://www.w3.org/2001/XMLSchema#string"/>
+    </Match></AllOf></AnyOf></Target>
     <Rule RuleId="read" Effect="Permit">
       <Target><AnyOf><AllOf><Match MatchId="urn:oasis:names:tc:xacml:1.0:function:string-equal">
         <AttributeValue DataType="http://www.w3.org/2001/XMLSchema#string">read</AttributeValue>

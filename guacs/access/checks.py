@@ -9,7 +9,9 @@ from authz.engine import Engine, load
 from authz.errors import PolicyError, Problem, Source
 from guacs.access.grants import (
     EVERY_ASK,
+    FIELDS,
     GRANT,
+    PSEUDONYMS,
     ROWS,
     USER,
     read_grant,
@@ -99,22 +101,25 @@ def _malformed(obligation: model.ObligationExpression) -> Iterator[Problem]:
     if obligation.effect is not Decision.PERMIT:
         yield Problem(obligation.source, 'a grant needs FulfillOn="Permit"; a Deny withholds the whole property')
         return
-    assignments = []
+    assignments, problems = [], []
     for each in obligation.assignments:
-        try:
-            text = _sample(each)
-            read_part(each.attribute_id, text)
+        text = _sample(each)
+        if text is None:
+            cause = "a part of a grant is an AttributeValue or, for a row test, string-concatenate starting with one"
+            problems.append(Problem(each.expression.source, cause))
+        else:
+            problems += _unreadable(each, text)
             assignments.append(Assignment(each.attribute_id, Value(names.STRING, text)))
-        except InvalidValue as error:
-            yield Problem(each.expression.source, str(error))
-            return
+    if problems:
+        yield from problems
+        return
     try:
         read_grant(Obligation(obligation.id, tuple(assignments)))
     except InvalidValue as error:
         yield Problem(obligation.source, str(error))
 
 
-def _sample(assignment: model.AssignmentExpression) -> str:
+def _sample(assignment: model.AssignmentExpression) -> str | None:
     """What the assignment may give. A bag is never allowed: were it empty, a limit would silently vanish."""
     match assignment.expression:
         case model.Literal(text=text):
@@ -123,9 +128,23 @@ def _sample(assignment: model.AssignmentExpression) -> str:
             function.endswith(":string-concatenate") and assignment.attribute_id == ROWS
         ):
             return start + _ANY_USER
-    raise InvalidValue(
-        "a part of a grant is an AttributeValue or, for a row test, string-concatenate starting with one"
-    )
+    return None
+
+
+def _unreadable(assignment: model.AssignmentExpression, text: str) -> Iterator[Problem]:
+    """A list of fields is read word by word, so that each misspelling is reported, at its own line."""
+    start = assignment.expression.source
+    parts = [(start, text)]
+    if assignment.attribute_id in (FIELDS, PSEUDONYMS):
+        lines = enumerate(text.split("\n"), start=start.line)
+        parts = [(Source(start.file, number), word) for number, line in lines for word in line.split()]
+    elif assignment.attribute_id != ROWS:
+        parts = [(assignment.source, text)]
+    for source, part in parts:
+        try:
+            read_part(assignment.attribute_id, part)
+        except InvalidValue as error:
+            yield Problem(source, str(error))
 
 
 def _without_subject(engine: Engine) -> Iterator[Problem]:

@@ -61,7 +61,7 @@ def _tables(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _caller(table: Mapping[str, Any], engine: Engine, callers: Mapping[str, Caller]) -> Caller:
-    if ("role" in table) == ("caller" in table) or {"caller", "user"} <= table.keys():
+    if bool(table.get("role")) == ("caller" in table) or {"caller", "user"} <= table.keys():
         raise InvalidValue("give either role (and perhaps user) or caller")
     if "caller" in table:
         name = _text(table, "caller")

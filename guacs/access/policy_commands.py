@@ -171,6 +171,8 @@ def add_role(
     grant = make_grant(fields, pseudonyms, rows)
     typed = {Action.READ: read, Action.SUBSCRIBE: subscribe}
     properties = {action: property_list(" ".join(texts), action) for action, texts in typed.items()}
+    if not any(properties.values()):
+        raise GuacsError("this role gives nothing; name a property with --read or a topic with --subscribe")
     for action, listed in properties.items():
         for name in listed:
             check_suits(grant, (action, name))

@@ -13,7 +13,7 @@ from authz.errors import PolicyError
 from guacs.access.checks import roles_in
 from guacs.access.directory import caller_of
 from guacs.access.identity import ANONYMOUS, DEFAULT_ROLE, origin
-from guacs.access.review import undecidable
+from guacs.access.review import handicaps
 from guacs.access.settings import AccessSettings, parse_network
 from guacs.access.subjects import parse_subject
 from guacs.access.tokens import digest, new_token
@@ -62,12 +62,12 @@ def remove(site: Site, name: str) -> None:
 
 
 def misgivings(site: Site, name: str) -> list[str]:
-    """Why the policies cannot decide for this caller, such as a role that needs --user."""
+    """Why this caller may get less than was meant, such as a role that needs --user."""
     if site.settings("access", AccessSettings).decision_point:
         return ["the decision point is remote, so the roles were not checked"]
     with site.database.read() as connection:
         caller = caller_of(registered(connection, name))
-    return [problem.cause for problem in undecidable(_policies(site), caller, site.policies)]
+    return [problem.cause for problem in handicaps(_policies(site), caller, site.policies)]
 
 
 def registered(connection: Connection, name: str) -> Registration:

@@ -1,6 +1,7 @@
 """Find what a service would accept, but the policies' author can hardly have meant."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from authz.engine import Engine
 from authz.errors import Problem, Source
 from guacs.access.checks import Deciding, holder_of, members, roles_in
 from guacs.access.explanation import granted
-from guacs.access.grants import EVERY_ASK, GRANT, USER, in_order, read_grant, request_for
+from guacs.access.grants import EVERY_ASK, GRANT, in_order, read_grant, request_for
 from guacs.access.identity import DEFAULT_ROLE, Caller
 from guacs.protocol.errors import quoted
 from guacs.protocol.view import Action, Grant
@@ -32,21 +33,18 @@ def warnings(engine: Engine, callers: Sequence[Caller], folder: Path) -> list[Pr
     for caller in (*map(holder_of, roles_in(engine)), *(each for each in callers if len(each.roles) > 1)):
         found += _thin_disguises(engine, caller, folder)
     for caller in callers:
-        found += undecidable(engine, caller, folder)
+        found += handicaps(engine, caller, folder)
     return list(dict.fromkeys(found))
 
 
-def undecidable(engine: Engine, caller: Caller, folder: Path) -> list[Problem]:
-    problems = {}
-    for ask in EVERY_ASK:
-        result = engine.decide(request_for(caller, ask))
-        if result.decision is Decision.INDETERMINATE and result.message not in problems:
-            cause = result.message
-            if USER in cause and not caller.user:
-                cause = f"its role needs a user; run `guacs caller change {quoted(caller.name)} --user LOGIN`"
-            source = result.rules[0].source if result.rules else Source(folder)
-            problems[result.message] = Problem(source, f"{caller.name} will be refused: {cause}")
-    return list(problems.values())
+def handicaps(engine: Engine, caller: Caller, folder: Path) -> list[Problem]:
+    """Why a caller gets less than its roles promise."""
+    if not caller.user and granted(engine, caller) != granted(engine, replace(caller, user="anybody")):
+        advice = f"run `guacs caller change {quoted(caller.name)} --user LOGIN`"
+        return [Problem(Source(folder), f"{caller.name} has no user, which its role needs; {advice}")]
+    results = (engine.decide(request_for(caller, ask)) for ask in EVERY_ASK)
+    causes = dict.fromkeys(each.message for each in results if each.decision is Decision.INDETERMINATE)
+    return [Problem(Source(folder), f"{caller.name} will be refused: {cause}") for cause in causes]
 
 
 def _unknown_obligations(engine: Engine) -> Iterator[Problem]:
