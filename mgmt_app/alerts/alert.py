@@ -1,0 +1,31 @@
+"""Something that an operator should look at."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    FAILING_HOST = "failing-host"
+    LONG_JOB = "long-job"
+    SILENT_SOURCE = "silent-source"
+    QUOTA = "quota"
+
+
+@dataclass(frozen=True)
+class Alert:
+    """`subject` is the host, JobId, Source or quota's holder. `site` is None for a quota, which spans the sites.
+
+    `episode` tells apart the troubles of one subject, such as two runs of a job. Titles and evidence hold users' text.
+    """
+
+    kind: Kind
+    site: str | None
+    subject: str
+    title: str
+    evidence: str
+    episode: str = ""
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        """The same for as long as the trouble lasts."""
+        return self.kind, self.site or "", self.subject, self.episode

@@ -1,0 +1,171 @@
+"""How much of each quota is spent, across the sites. A sum that could not be got never counts as room."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import StrEnum
+
+from guacs.protocol.disclosure import Permission
+from guacs.protocol.errors import GuacsError
+from guacs.protocol.selection import Selection, zone_named
+from guacs.protocol.usage import SUMS, Usage
+from mgmt_app.answers import Cause, Gap, listed
+from mgmt_app.federation import Federation, Member
+from mgmt_app.settings import Quota
+
+_UNITS = {"CoreHours": "core-hours", "CpuHours": "CPU-hours", "GpuHours": "GPU-hours", "Jobs": "jobs"}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+
+
+class Verdict(StrEnum):
+    WITHIN = "within"
+    SPENT = "spent"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class QuotaStatus:
+    """`used` is what could be counted from `since` to `until`, so with any gap it is only a lower bound."""
+
+    quota: Quota
+    since: datetime | None
+    until: datetime | None
+    used_by_site: dict[str, Decimal]
+    gaps: tuple[Gap, ...]
+
+    @property
+    def used(self) -> Decimal:
+        return sum(self.used_by_site.values(), Decimal(0))
+
+    @property
+    def percent(self) -> float:
+        return float(100 * self.used / self.quota.limit) if self.quota.limit else 100.0
+
+    @property
+    def unit(self) -> str:
+        return self.quota.currency or _UNITS[self.quota.measure]
+
+    @property
+    def is_certain(self) -> bool:
+        return all(gap.cause is Cause.LACKING for gap in self.gaps)
+
+    def verdict(self, wanted: Decimal = Decimal(0)) -> Verdict:
+        """Whether there is room, and room for `wanted` more."""
+        if self.used >= self.quota.limit or self.used + wanted > self.quota.limit:
+            return Verdict.SPENT
+        return Verdict.WITHIN if self.is_certain else Verdict.UNKNOWN
+
+    def __str__(self) -> str:
+        since, until = (bound and f"{bound:%Y-%m-%d}" for bound in (self.since, self.until))
+        period = " ".join(filter(None, [since and f"from {since}", until and f"until {until}"]))
+        amounts = f"{'' if self.is_certain else 'at least '}{figure(self.used)} of {figure(self.quota.limit)}"
+        return f"{self.quota.holder} has used {amounts} {self.unit} ({int(self.percent)}%) {period}"
+
+
+def figure(amount: Decimal) -> str:
+    return f"{amount:,.2f}".rstrip("0").rstrip(".")
+
+
+def quota_statuses(
+    federation: Federation, quotas: Iterable[Quota] | None = None, now: datetime | None = None
+) -> list[QuotaStatus]:
+    """Those quotas, or else the file's, that are in force. Periods are the home site's."""
+    quotas = list(federation.settings.quotas if quotas is None else quotas)
+    if not quotas:
+        return []
+    # A site that is down is waited for once, and not again for each quota.
+    reachable = federation.ask(Member.disclosure)
+    home = reachable.value.get(federation.settings.home)
+    zone = zone_named(home.timezone if home else "UTC")
+    now = (now or datetime.now(UTC)).astimezone(zone)
+    statuses = []
+    for quota in quotas:
+        bounds = _calendar_period(quota.period, now.date()) if quota.period else (quota.since, quota.until)
+        since, until = (bound and bound.replace(tzinfo=bound.tzinfo or zone) for bound in bounds)
+        if home is None:
+            # Without its time zone, not even a lower bound is sure.
+            lost = tuple(gap for gap in reachable.gaps if gap.site == federation.settings.home)
+            statuses.append(QuotaStatus(quota, since, until, {}, lost))
+        elif (since or now) <= now and (until is None or now < until):
+            statuses.append(_status(federation, QuotaStatus(quota, since, until, {}, reachable.gaps)))
+    return statuses
+
+
+def _calendar_period(period: str, today: date) -> tuple[datetime, datetime]:
+    if months := _MONTHS.get(period):
+        first = today.replace(month=(today.month - 1) // months * months + 1, day=1)
+        after = (first + timedelta(days=31 * months)).replace(day=1)
+    elif period == "week":
+        first = today - timedelta(days=today.weekday())
+        after = first + timedelta(days=7)
+    else:
+        first, after = today, today + timedelta(days=1)
+    return datetime.combine(first, time()), datetime.combine(after, time())
+
+
+def _status(federation: Federation, blank: QuotaStatus) -> QuotaStatus:
+    quota, home = blank.quota, federation.home
+    period = Selection(project=quota.project, since=blank.since, until=blank.until)
+    names = [name for name in quota.sites or federation.members if name in federation.members]
+    gaps = [gap for gap in blank.gaps if gap.site in names]
+    gaps += [Gap(name, Cause.FAILED, f"{name} was not asked.") for name in quota.sites if name not in names]
+    names = [name for name in names if all(gap.site != name for gap in gaps)]
+    grid_ids = [quota.grid_id] if quota.grid_id else []
+    if quota.user and not grid_ids and len(federation.members) > 1:
+        try:
+            _require_clear(home.history_permission(), ["UserName", "GridId"])
+            known = home.client.summarize(["GridId"], Selection(user=quota.user)).groups
+            grid_ids = [grid_id for group in known for grid_id in group.keys if grid_id]
+        except GuacsError as error:
+            message = f"{home.name} does not say which GridId {quota.user} has ({error}); give the quota a grid_id."
+            gaps.append(Gap(home.name, Cause.FAILED, message))
+
+    def spent(member: Member) -> tuple[Decimal, list[Gap]]:
+        return _spent_at(member, quota, _usage_at(member, quota, period, grid_ids, is_home=member is home))
+
+    if not names:
+        return replace(blank, gaps=tuple(gaps))
+    asked = federation.only(*names).ask(spent)
+    gaps += [*asked.gaps, *(gap for _, site_gaps in asked.value.values() for gap in site_gaps)]
+    return replace(blank, used_by_site={site: used for site, (used, _) in asked.value.items()}, gaps=tuple(gaps))
+
+
+def _usage_at(member: Member, quota: Quota, period: Selection, grid_ids: list[str], is_home: bool) -> list[Usage]:
+    permission, summarize = member.history_permission(), member.client.summarize
+    by_login = bool(quota.user) and is_home
+    filters = {"ProjectName": quota.project, "UserName": by_login, "GridId": grid_ids}
+    _require_clear(permission, [name for name, used in filters.items() if used])
+    if not quota.user and not quota.grid_id:
+        return summarize((), period).groups
+    groups = [group for each in grid_ids for group in summarize((), replace(period, grid_id=each)).groups]
+    if by_login:
+        own = summarize(["GridId"] if grid_ids else [], replace(period, user=quota.user)).groups
+        groups += [group for group in own if not set(group.keys).intersection(grid_ids)]
+    return groups
+
+
+def _require_clear(permission: Permission, fields: list[str]) -> None:
+    # A real name matches no pseudonym, and the empty answer would pass for no usage.
+    if hidden := [name for name in fields if name not in permission.fields or name in permission.pseudonyms]:
+        raise GuacsError(f"it withholds {listed(hidden)}")
+
+
+def _spent_at(member: Member, quota: Quota, groups: list[Usage]) -> tuple[Decimal, list[Gap]]:
+    site, measure, disclosure = member.name, quota.measure, member.disclosure()
+    permission = member.history_permission()
+    gaps = []
+    if permission.row_rules:
+        gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, which may hide some of this usage."))
+    jobs = sum(group.jobs for group in groups)
+    if measure == "Jobs" or not jobs:
+        return Decimal(jobs), gaps
+    _require_clear(permission, list(SUMS[measure]))
+    sums = [group.sums[measure] for group in groups if group.jobs]
+    used, lacking = sum((each.value or 0 for each in sums), Decimal(0)), sum(each.lacking for each in sums)
+    if used and measure == "Charge" and (disclosure.currency or "").upper() != (quota.currency or "").upper():
+        raise GuacsError(f"it charges in {disclosure.currency or 'no named currency'}, not {quota.currency}")
+    if lacking:
+        needs = listed(SUMS[measure], "or")
+        gaps.append(Gap(site, Cause.LACKING, f"{lacking:,} of the {jobs:,} jobs at {site} lack {needs}.", (measure,)))
+    return used, gaps
