@@ -1,6 +1,7 @@
 """`guacs convert` and `guacs publish`."""
 
 import functools
+import gc
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -47,6 +48,7 @@ def _log_options(command: Command) -> Command:
     @click.option("--since", metavar="DATE", callback=parsed_by(_since), help="Where polling sacct begins.")
     @functools.wraps(command)
     def with_log_options(**options: Any) -> Any:
+        gc.set_threshold(50_000)  # a batch is thousands of small objects with no cycles among them
         return command(**options)
 
     return with_log_options

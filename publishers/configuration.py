@@ -18,7 +18,7 @@ _LOG_KEYS = (
     *("name", "format", "paths", "source", "timezone", "maps", "options"),
     *("notify", "since", "poll_interval", "status_interval"),
 )
-_NAME = re.compile(r"\w[\w.@ -]*")
+_NAME = re.compile(r"[^./\0][^/\0]*")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _logs(file: _Table, follow: bool) -> dict[str, Log]:
             if not name or not table.text("format"):
                 raise InvalidValue('it needs a format, such as format = "slurm"')
             if not _NAME.fullmatch(name):
-                raise InvalidValue(f"the name {quoted(name)} names a folder, so keep to letters, digits and . _ -")
+                raise InvalidValue(f"the name {quoted(name)} names a folder, so it cannot hold a / or begin with a dot")
             if name in logs:
                 raise InvalidValue(f"another log is called {quoted(name)}; give each its own name")
             logs[name] = _log(file, table, name)

@@ -62,9 +62,12 @@ class Mappings:
             except UnicodeDecodeError:
                 raise InvalidValue(f"{path} is not UTF-8 text; save it as UTF-8") from None
             try:
-                mappings += _table(path, text) or [self._grid_map(path, text)]
+                found = _table(path, text) or [self._grid_map(path, text)]
             except csv.Error as error:
                 raise InvalidValue(f"{path}: {error}") from None
+            if not any(mapping.values for mapping in found):
+                self._report.say_once(f"warning: {path} maps nothing")
+            mappings += found
         return mappings
 
     def _grid_map(self, path: Path, text: str) -> _Mapping:

@@ -181,7 +181,10 @@ class Reader:
                 inside = [each for each in files if Path(each.path).is_relative_to(folder)]
                 skipped = sorted(Path(each.path).name for each in inside if each.path in self._passed_over)
                 if len(skipped) == len(inside) and (skipped or not self._resumable):
-                    self._report.fail(f"{folder} holds no log in the format {self._log.format_name}")
+                    self._report.fail(
+                        f"{folder} holds no log in the format {self._log.format_name} under the usual names; "
+                        "give the files themselves"
+                    )
                 elif skipped:
                     names = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
                     self._report.say(f"{folder}: skipped as not in this format: {names}")

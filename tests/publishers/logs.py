@@ -7,6 +7,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from guacs.protocol.record_json import records_json
+from guacs.protocol.selection import Selection
 from publishers.log import Log
 from publishers.reader import Reader
 from publishers.report import Report
@@ -48,6 +50,11 @@ def converted(*arguments, status=0, **options):
     """The records as dicts, and standard error."""
     result = guacs("convert", *arguments, "--to", "json", status=status, **options)
     return [json.loads(line) for line in result.stdout.splitlines()], result.stderr
+
+
+def stored(client, source=None):
+    """In the same shape as `converted` gives them."""
+    return [json.loads(line) for line in records_json(client.records(Selection(source=source)))]
 
 
 def start_publisher(*arguments, environment, log):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guacs.protocol.selection import Selection
-from tests.publishers.logs import EXAMPLES, ZONE, append, converted, jobcomp, start_publisher
+from tests.publishers.logs import EXAMPLES, ZONE, append, converted, jobcomp, start_publisher, stored
 from tests.support.site import Site, guacs, wait_for
 
 
@@ -56,14 +56,13 @@ def publishing(site, tmp_path):
 
 
 @pytest.mark.parametrize(("format_name", "count"), [("globus", 15), ("ourgrid", 20)])
-def test_the_service_stores_what_convert_prints_and_a_repeat_changes_nothing(site, publishing, format_name, count):
+def test_the_service_stores_what_convert_prints_and_a_repeat_changes_nothing(publishing, format_name, count):
     log = (format_name, EXAMPLES / format_name, "--timezone", ZONE)
     assert f"{count} records ({count} new, 0 corrected)" in publishing.once(*log)
-    changes = publishing.client.changes()
+    cursor = publishing.client.changes().cursor
     assert f"{count} records (0 new, 0 corrected)" in publishing.once(*log)
-    assert publishing.client.changes() == changes
-    stored = guacs("query", "--source", publishing.source, "--to", "json", env=site.environment()).stdout
-    assert list(map(json.loads, stored.splitlines())) == converted(*log, "--source", publishing.source)[0]
+    assert not publishing.client.changes(cursor).changes
+    assert stored(publishing.client, publishing.source) == converted(*log, "--source", publishing.source)[0]
     assert len(publishing.running()) == (format_name == "ourgrid")
     assert not (publishing.state.parent / "home").exists()
 

@@ -70,7 +70,9 @@ stop_publisher() {
 # submit USER RSL prints the job's contact. Nothing is checked here: a job that cannot start fails its submission.
 submit() { as "$1" timeout 60 globusrun -F -r "$host/jobmanager-fork" "$2" 2>&1 | grep -om1 'https://[^ ]*' || true; }
 
-history_holds() { [ "$(guacs query 'count(//g:JobHistory)')" = "$1" ]; }
+count_of() { sqlite3 -readonly "$GUACS_SITE"/*.db "SELECT count(*) FROM $1"; }
+history_holds() { [ "$(count_of history)" = "$1" ]; }
+one_run_has_a_status() { [ "$(count_of 'open_runs WHERE progress IS NOT NULL')" = 1 ]; }
 
 make_authority
 make_certificate "$organisation/CN=$host" $security/hostkey.pem $security/hostcert.pem "subjectAltName=DNS:$host"
@@ -85,6 +87,7 @@ submit alice '&(executable=/bin/sleep)(arguments=2)(count=2)(project=pair)(queue
 submit alice '&(executable=/bin/sh)(arguments=-c "sleep 1; exit 3")(project=exit-3)'
 submit alice '&(executable=/usr/local/bin/no-such-program)(project=missing)'
 wait_until 90 history_holds 3
+wait_until 30 one_run_has_a_status
 
 # In mid-job: the publisher stops, the logs rotate as Debian rotates them, and the job ends.
 stop_publisher
@@ -96,11 +99,11 @@ as joao globusrun -k "$long"
 wait_until 60 sh -c 'ls /var/lib/globus/gram-audit/*-joao-*'
 start_publisher
 wait_until 60 history_holds 4
-guacs convert globus "${logs[@]}" --to json > /mnt/read-at-once.json
+guacs convert globus /var/log /var/lib/globus --to json > /mnt/read-at-once.json
 
 # The hourly job moves the audit files into a table, which must add nothing.
 globus-gram-audit
 submit alice '&(executable=/bin/true)(project=last)'
 wait_until 60 history_holds 5
 stop_publisher
-guacs convert globus "${logs[@]}" --to json > /mnt/read-with-table.json
+guacs convert globus /var --to json > /mnt/read-with-table.json
