@@ -21,6 +21,10 @@ class InvalidEvent(InvalidValue):
         self.cause = cause
 
 
+class LimitExceeded(GuacsError):
+    """A request that asks for more than a stated limit. The message says how to narrow it."""
+
+
 class AccessDenied(GuacsError):
     """A refusal by identity or policy."""
 
