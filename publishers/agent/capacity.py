@@ -1,0 +1,79 @@
+"""The options of `guacs agent` that make it report what the scheduler may use."""
+
+import functools
+import re
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from guacs.protocol.options import Command
+
+if TYPE_CHECKING:
+    from guacs.protocol.client import Client
+
+DEFAULT_INTERVAL = 30.0
+
+
+@dataclass(frozen=True)
+class CapacityCollector:
+    host: str | None = None
+    scheduler_processes: tuple[re.Pattern[str], ...] = ()
+    cgroup: Path | None = None
+    zookeeper: str | None = None
+    zookeeper_auth: str | None = None
+
+    def run(self, client: "Client", stop: threading.Event, interval: float | None) -> None:
+        """Report until `stop` is set. An outage is waited out; a refusal raises a GuacsError."""
+        from publishers.agent.capacity_reporting import report_capacity
+
+        report_capacity(self, client, stop, interval or DEFAULT_INTERVAL)
+
+
+def capacity_options(command: Command) -> Command:
+    """Gives the command `capacity`: a CapacityCollector, or None without --capacity."""
+
+    @click.option("--capacity", is_flag=True, help="Also report the cores and memory that the scheduler may use.")
+    @click.option("--capacity-host", metavar="NAME", help="This node's name in the scheduler, if not its host name.")
+    @click.option(
+        "--scheduler-process",
+        metavar="REGEX",
+        multiple=True,
+        callback=_patterns,
+        help="A command line that is the scheduler's own work, with its descendants. YARN and Slurm are known.",
+    )
+    @click.option(
+        "--scheduler-cgroup",
+        metavar="PATH",
+        type=click.Path(path_type=Path),
+        help="The control group whose limits bind the scheduler, such as /hadoop.slice. The default is the agent's.",
+    )
+    @click.option("--zookeeper", metavar="HOST:PORT,...", help="Report capacity to ZooKeeper instead of the service.")
+    @click.option(
+        "--zookeeper-auth", metavar="USER:PASSWORD", envvar="GUACS_ZOOKEEPER_AUTH", help="Or GUACS_ZOOKEEPER_AUTH."
+    )
+    @functools.wraps(command)
+    def with_capacity(
+        capacity: bool,
+        capacity_host: str | None,
+        scheduler_process: tuple[re.Pattern[str], ...],
+        scheduler_cgroup: Path | None,
+        zookeeper: str | None,
+        zookeeper_auth: str | None,
+        **others: Any,
+    ) -> Any:
+        if not capacity and (capacity_host or scheduler_process or scheduler_cgroup or zookeeper):
+            raise click.UsageError("--capacity-host, --scheduler-* and --zookeeper need --capacity")
+        collector = CapacityCollector(capacity_host, scheduler_process, scheduler_cgroup, zookeeper, zookeeper_auth)
+        return command(capacity=collector if capacity else None, **others)
+
+    return with_capacity
+
+
+def _patterns(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
+    try:
+        return tuple(map(re.compile, texts))
+    except re.error as error:
+        raise click.BadParameter(f"{error.pattern!r} is not a regular expression: {error}") from None
