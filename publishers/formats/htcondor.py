@@ -21,9 +21,9 @@ from publishers.formats.base import Documents, Events, Format, Lines, LogFile, U
 from publishers.formats.htcondor_ads import HOLD_OUTCOMES, Ad, finished_job, host_of_slot
 from publishers.formats.spellings import KIB, MIB, Outcome, ended, started, thawed
 
-_BEGINS = r"\d{3} \(\d+\.-?\d+\.-?\d+\) "
+_BEGINS = r"\d{3} \(-?\d+\.-?\d+\.-?\d+\) "
 _HEAD = re.compile(
-    r"(\d{3}) \((\d+)\.(-?\d+)\.-?\d+\) (?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d)(?:/(\d+))?)[ T]"
+    r"(\d{3}) \((-?\d+)\.(-?\d+)\.-?\d+\) (?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d)(?:/(\d+))?)[ T]"
     r"(\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?"
 )
 _SUBMITTED, _EXECUTING, _EVICTED, _TERMINATED, _IMAGE_SIZE, _SHADOW_FAILED = "000", "001", "004", "005", "006", "007"
@@ -57,7 +57,7 @@ class HTCondor(Format):
         if not head:
             raise InvalidValue("the entry does not begin as an event does, with a line such as 005 (041.000.000) DATE")
         kind, cluster, process = head.group(1, 2, 3)
-        if kind not in _KINDS or not int(cluster) or int(process) < 0:
+        if kind not in _KINDS or int(cluster) <= 0 or int(process) < 0:
             return None  # cluster 0 is DAGMan's stand-in for a node that has no job
         self._note_reading("events")
         job_id, time = f"{int(cluster)}.{int(process)}", _time(head, file).timestamp()

@@ -21,6 +21,7 @@ from publishers.formats.spellings import (
     epoch_time,
     frozen,
     size_bytes,
+    split_pairs,
     started,
     thawed,
     whole,
@@ -87,7 +88,7 @@ class Pbs(Format):
 def _pairs(message: str) -> dict[str, str]:
     if '"' not in message and "'" not in message:
         try:
-            return dict([pair.split("=", 1) for pair in message.split()])
+            return split_pairs(message.split())
         except ValueError:
             pass  # a value has a space
     return {key: double or single or bare for key, double, single, bare in _PAIR.findall(message)}

@@ -115,20 +115,27 @@ class Columns:
     def row(self, line: str) -> Row:
         cells = line.split(self.separator)
         if len(cells) != len(self._titles):
-            cells = self._mended(cells)
+            cells = self._mended(line, cells)
         cells.append("")
         return Row._make(self._pick(cells))
 
-    def _mended(self, cells: list[str]) -> list[str]:
+    def _mended(self, line: str, cells: list[str]) -> list[str]:
         """sacct escapes nothing, so a separator or a newline in free text changes the number of cells."""
         titles = self._titles
         spare = len(cells) - len(titles)
-        if spare < 0 and len(cells) > 1 and titles[len(cells) - 1] in _FREE_TEXT:
+        # The name is the likeliest to hold a separator, and the command that was submitted may then repeat it.
+        free = [place for place, title in enumerate(titles) if title in _FREE_TEXT]
+        free.sort(key=lambda place: (titles[place] != "jobname", titles[place] != "submitline"))
+        if spare < 0 and len(cells) > 1 and any(place < len(cells) for place in free):
             raise Unfinished
-        free = sorted((title != "jobname", place) for place, title in enumerate(titles) if title in _FREE_TEXT)
-        for _, place in free if spare > 0 else ():
-            after = place + spare + 1
-            joined = [*cells[:place], self.separator.join(cells[place:after]), *cells[after:]]
+        if any(later.count(self.separator) >= len(titles) - 1 for later in line.split("\n")[1:]):
+            raise Unfinished  # a row of its own, so that the one before it will be rejected as cut short
+        shares = [{place: spare} for place in free]
+        shares += [{free[0]: few, place: spare - few} for place in free[1:] for few in range(1, min(spare, 20))]
+        for share in shares if spare > 0 else ():
+            joined = cells.copy()
+            for place, count in sorted(share.items()):
+                joined[place : place + count + 1] = [self.separator.join(joined[place : place + count + 1])]
             if all(_SHAPES[t].fullmatch(cell) for t, cell in zip(titles, joined, strict=True) if t in _SHAPES):
                 return joined
         raise InvalidValue(f"the line has {len(cells)} columns, where {len(titles)} were expected")

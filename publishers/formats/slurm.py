@@ -20,14 +20,14 @@ from publishers.formats.slurm_terms import ending, hosts, time_limit, trackable,
 from publishers.formats.spellings import FAILED, ended, started
 
 _ENTRY_BEGINS = r"JobId=\d+ UserId="
-_COMPLETION = re.compile(
-    r"JobId=(\d+) UserId=([^(]*)\((\d+)\) (?:GroupId=([^(]*)\(\d+\) )?Name=(.*) JobState=(\S+) Partition=(\S*) "
-    r"TimeLimit=(\S+) StartTime=(\S+) EndTime=(\S+) NodeList=(\S*) NodeCnt=(\d+)(?: ProcCnt=(\d+))?",
-    re.DOTALL | re.ASCII,
+_BEFORE_NAME = re.compile(r"JobId=(\d+) UserId=([^(]*)\((\d+)\) (?:GroupId=([^(]*)\(\d+\) )?Name=", re.ASCII)
+_AFTER_NAME = re.compile(
+    r" JobState=([^ ]+) Partition=([^ ]*) TimeLimit=([^ ]+) StartTime=([^ ]+) EndTime=([^ ]+) NodeList=([^ ]*) "
+    r"NodeCnt=([0-9]+)(?: ProcCnt=([0-9]+))?"
 )
 # What Slurm has added after WorkDir since 17.11
 _LATER_KEYS = re.compile(
-    r" (Tres|Gres)=(\S*) Account=(\S*) QOS=.*? SubmitTime=(\S+) EligibleTime=\S+"
+    r" (Tres|Gres)=([^ ]*) Account=([^ ]*) QOS=.* SubmitTime=([^ ]+) EligibleTime=[^ ]+"
     r"(?: ArrayJobId=(\d+) ArrayTaskId=(\d+))?(?: (?:Het|Pack)JobId=(\d+) (?:Het|Pack)JobOffset=(\d+))?"
     r".* ExitCode=(\d+:\d+)",
     re.ASCII,
@@ -74,12 +74,13 @@ class Slurm(Format):
 
     @Lines(files=("*comp*",), looks_like=f"^{_ENTRY_BEGINS}", begins=_ENTRY_BEGINS)
     def completions(self, line: str, file: LogFile) -> Events:
-        entry = _COMPLETION.match(line)
-        if not entry:
-            if line.startswith("JobId=") and " Name=" in line and " NodeCnt=" not in line:
-                raise Unfinished  # a name may hold a newline
-            raise InvalidValue("the line is not a jobcomp entry, with the keys JobId, UserId, Name, JobState and so on")
-        job, user, uid, group, name, state, partition, limit, start, end, node_list, nodes, cpus = entry.groups()
+        head = _BEFORE_NAME.match(line)
+        if not head:
+            raise InvalidValue("the line is not a jobcomp entry, which begins with JobId, UserId, GroupId and Name")
+        entry = _after_name(line)
+        raw_id, user, uid, group = head.groups()
+        job, name = raw_id, line[head.end() : entry.start()]
+        state, partition, limit, start, end, node_list, nodes, cpus = entry.groups()
 
         account = submit = memory = gpus = None
         exit_code = ""
@@ -95,6 +96,9 @@ class Slurm(Format):
                 job = f"{array}_{task}"
             elif offset and leader != "0":
                 job = f"{leader}+{offset}"
+            file.state["has_later_keys"] = True
+        elif "has_later_keys" in file.state or not line.startswith(" WorkDir=", entry.end()):
+            raise Unfinished  # WorkDir may hold a newline
 
         # Slurm logs a requeued run after it has put the job back in the queue.
         outcome, code = ending("REQUEUED" if state == "PENDING" else state, exit_code)
@@ -106,7 +110,7 @@ class Slurm(Format):
         if exec_host and start not in _NO_TIME:
             start_time, end_time = _span(start, end, end_time, file)
             wall_time = (end_time - start_time).total_seconds()
-            if self.state and (pauses := self._pauses(job, entry[1])):
+            if self.state and (pauses := self._pauses(job, raw_id)):
                 wall_time -= _seconds_paused(pauses, start_time.timestamp(), end_time.timestamp())
         return ended(
             Record(
@@ -137,10 +141,19 @@ class Slurm(Format):
         return sorted(mark for name in names for mark in self.recall("pauses", name) or ())
 
 
+def _after_name(line: str) -> re.Match[str]:
+    """Sought from the right, since a name may look like these keys."""
+    at = len(line)
+    while (at := line.rfind(" JobState=", 0, at)) > 0:
+        if entry := _AFTER_NAME.match(line, at):
+            return entry
+    raise Unfinished  # a name may hold a newline
+
+
 def _span(start: str, end: str, logged_end: datetime, file: LogFile) -> tuple[datetime, datetime]:
     """jobcomp has no elapsed time to settle the repeated autumn hour, but its lines are in the order of their ends."""
-    span = file.local_span(start, end)
-    return span if span[1] >= logged_end else file.local_span(start, logged_end)
+    span = file.local_span(start, logged_end)
+    return span if span[0] <= span[1] else file.local_span(start, end)
 
 
 def _seconds_paused(marks: list[tuple[float, bool]], start: float, end: float) -> float:

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
@@ -68,6 +69,11 @@ def epoch_time(since_1970: str | float | None, name: str = "the time") -> dateti
     while count > _YEAR_5000:
         count //= 1000
     return _from_timestamp(count, UTC) if count > 0 else None
+
+
+def split_pairs(pairs: list[str]) -> dict[str, str]:
+    """Each `key=value`, or ValueError. Written with no Python loop, which would take a third of a line's time."""
+    return dict(map(str.split, pairs, repeat("="), repeat(1)))  # type: ignore[arg-type]
 
 
 def number(text: str, name: str) -> float:

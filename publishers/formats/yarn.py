@@ -13,12 +13,10 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, Lines, LogFile
-from publishers.formats.spellings import MIB, Outcome, ended, epoch_time, started, whole
+from publishers.formats.spellings import MIB, Outcome, ended, epoch_time, split_pairs, started, whole
 
 _SUMMARY = "appId=application_"
-_IS_SUMMARY = re.compile(rf"(?:^|ApplicationSummary\S*(?: \(\S+\))?[ :-]+){_SUMMARY}").search
-_PAIR = re.compile(r"(\w+)=([^,\\]*(?:\\.[^,\\]*)*)")
-_ESCAPE = re.compile(r"\\(.)")
+_UNESCAPED_PAIR = re.compile(r"(\w+)=(.*?)(?=,\w+=|$)")
 _GPU_SECONDS = re.compile(r"(\d+) yarn\.io/gpu-seconds")
 _RUNNING = re.compile(
     r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d).*RMAppImpl\b.* (application_\d+_\d+) State change from ACCEPTED to RUNNING"
@@ -36,11 +34,20 @@ class Yarn(Format):
     def log(self, line: str, file: LogFile) -> Events:
         if "application_" not in line:
             return None
-        if summary := _IS_SUMMARY(line):
-            return ended(_record(dict(_PAIR.findall(line, summary.end() - len(_SUMMARY)))))
+        prefix, found, _ = line.partition(_SUMMARY)
+        if found and (not prefix or "ApplicationSummary" in prefix):
+            return ended(_record(_pairs(line[len(prefix) :])))
         if running := _RUNNING.match(line):
             return started(Record(job_id=running[2], start_time=file.logged_time(running[1])))
         return None
+
+
+def _pairs(summary: str) -> dict[str, str]:
+    """While the line is split, NUL and SOH stand for the commas and backslashes that it escapes."""
+    try:
+        return split_pairs(summary.replace("\\\\", "\1").replace("\\,", "\0").split(","))
+    except ValueError:  # a name has a bare comma, or the line is cut short
+        return dict(_UNESCAPED_PAIR.findall(summary))
 
 
 def _record(values: dict[str, str]) -> Record:
@@ -78,8 +85,7 @@ def _record(values: dict[str, str]) -> Record:
 
 def _text(values: dict[str, str], key: str) -> str | None:
     text = values.get(key, "")
-    if "\\" in text:
-        text = _ESCAPE.sub(r"\1", text)
+    text = text.replace("\\=", "=").replace("\0", ",").replace("\1", "\\")
     return None if text in _ABSENT else text
 
 

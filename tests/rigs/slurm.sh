@@ -66,8 +66,8 @@ run_a_job_that_is_suspended
 wait_until 180 queue_is_empty
 
 cp /var/log/slurm/{jobcomp,slurmctld}.log /mnt
-sacct --allusers --duplicates --parsable2 --starttime=now-1hour --format=ALL > /mnt/sacct-all.txt
 wait_until 60 has_every_run logs
 wait_until 60 has_every_run polled
+sacct --duplicates --parsable2 --jobs="$(cut -f2 /mnt/jobs.tsv | paste -sd,)" --format=ALL > /mnt/sacct-all.txt
 kill "$following" "$polling"
 wait "$following" "$polling"

@@ -1,0 +1,110 @@
+"""CSV as people really save it."""
+
+from decimal import Decimal
+
+import pytest
+
+from guacs.protocol.csv_table import read_table
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.record_csv import read_records
+from guacs.protocol.values import COUNT
+from tests.formats.reading import events, has, only, read, records, utc
+
+CLEAN = (
+    "JobId,JobName,EndTime,CpuTime,Memory,Status\n"
+    "1,first,2026-03-10T13:00:05Z,7000.5,2000000,completed\n"
+    "2,second,2026-03-25T01:30:00Z,65.753,,failed\n"
+)
+
+
+def dated(first, second):
+    return CLEAN.replace("2026-03-10T13:00:05Z", f'"{first}"').replace("2026-03-25T01:30:00Z", f'"{second}"')
+
+
+SAME = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands": CLEAN.replace("7000.5,2000000", '"7,000.5","2,000,000"'),
+    "thousands by spaces": CLEAN.replace("2000000", "2\u00a0000\u00a0000"),
+    "a BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "letter case": CLEAN.replace("JobId,JobName,EndTime", "JOBID,job_name,End Time").replace("failed", "Failed"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
+    "titles": 'sep=,\nStatus,of "March\nJobs by JobId,,,,,\n' + CLEAN,
+    "a repeated header": CLEAN + CLEAN,
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "words for no value": CLEAN.replace(",,", ",N/A,"),
+    "no last newline": CLEAN.rstrip(),
+    "no zone": dated("2026-03-10 13:00:05", "2026-03-25 01:30"),
+    "offsets": dated("2026-03-10T10:00:05-03:00", "2026-03-25 02:30:00.000 +0100"),
+    "year first": dated("2026/03/10 13:00:05", "2026/3/25 1:30"),
+    "day first": dated("10/03/2026 13:00:05", "25/03/2026 01:30"),
+    "month first": dated("3/10/26 1:00:05 PM", "3/25/26 1:30 AM"),
+    "dots": dated("10.03.2026 13:00:05", "25.03.2026 01:30"),
+    "month names": dated("Tue, 10 Mar 2026 13:00:05 GMT", "March 25th, 2026 at 1:30 am"),
+    "since 1970": dated("1773147605", "20260325T013000Z"),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_another_spelling_gives_the_same_records(text, tmp_path):
+    expected = records("csv", CLEAN)
+    has(expected[0], end_time=utc("2026-03-10T13:00:05"), cpu_time=7000.5, memory=2_000_000)
+    assert records("csv", text) == expected
+    (tmp_path / "jobs.csv").write_text(text, newline="")
+    assert {record._replace(source="csv") for record in read_records(tmp_path / "jobs.csv")} == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (dated("10/03/2026 13:00", "11/03/2026 13:00"), ':2: EndTime "10/03/2026 13:00" is ambiguous: the day or'),
+        (dated("46091.5", "46106.1"), "a spreadsheet's count of days"),
+        (dated("2026-02-30 13:00", "2026-03-25 13:00"), ':2: EndTime "2026-02-30 13:00" is not a time'),
+        (dated("2026-03-10 13:00 EST", "2026-03-25 13:00"), "is not a time"),
+        ('JobId,EndTime,CpuTime\n1,2026-03-10,"7,000"\n', 'CpuTime "7,000" is ambiguous'),
+        ("JobId,EndTime,Memory\n1,2026-03-10,1.000\n", 'Memory "1.000" is ambiguous'),
+        (CLEAN.replace("first", "a,b"), ":2: the row has 7 cells, where the header has 6"),
+        (CLEAN.replace("5,2000000,completed", ""), ":2: the row has 4 cells"),
+        (CLEAN.replace("JobName", "jobid"), "has two JobId columns"),
+        (CLEAN.replace("EndTime", "Ended"), "has no EndTime column"),
+        (CLEAN.replace("first", '"first'), ":2: "),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_gets_a_message_that_names_the_cause(text, cause, tmp_path):
+    reading = read("csv", text)
+    assert not reading.is_clean and cause in reading.said
+    (tmp_path / "jobs.csv").write_text(text)
+    with pytest.raises(InvalidValue) as refusal:
+        list(read_records(tmp_path / "jobs.csv", required=("JobId", "EndTime")))
+    assert cause in str(refusal.value)
+
+
+def test_options_settle_what_the_file_cannot():
+    text = "JobId;EndTime;Charge;Status\n1;10/03/2026 10:00;1,250;completed\n"
+    record = only("csv", text, zone="America/Sao_Paulo", dates="day-first", decimal="comma", times="local")
+    has(record, end_time=utc("2026-03-10T13:00"), charge=Decimal("1.25"))
+
+
+def test_times_with_no_zone_are_utc_and_a_user_in_another_zone_is_told():
+    reading = read("csv", SAME["no zone"], zone="America/Sao_Paulo")
+    assert reading.records == records("csv", CLEAN) and "times=local" in reading.said
+
+
+def test_a_misspelt_column_gets_a_warning():
+    assert "did you mean CpuTime?" in read("csv", CLEAN.replace("CpuTime", "CpuTimes")).said
+
+
+def test_a_row_with_only_a_start_is_a_start():
+    (event,) = events("csv", "JobId,StartTime,EndTime,Status\n1,2026-03-10T12:00:00Z,,\n")
+    assert event.topic == "JobStarted"
+
+
+def test_a_table_with_other_columns_is_read_as_leniently(tmp_path):
+    (tmp_path / "plan.csv").write_text('\ufeffPlan\n\nHOST;from;Cores\n"n\n1";25.03.2026 09:00;8\nn2;;x\n')
+    first, second = read_table(tmp_path / "plan.csv", ["Host", "From", "Cores"], required=["Host"])
+    assert (first.text("Host"), first.time("From"), first.value("Cores", COUNT)) == ("n\n1", utc("2026-03-25T09:00"), 8)
+    with pytest.raises(InvalidValue, match=r'plan\.csv:6: Cores "x" is not a whole number'):
+        second.value("Cores", COUNT)
