@@ -17,7 +17,7 @@ from guacs.access.identity import Caller
 from guacs.access.settings import AccessSettings
 from guacs.protocol.errors import AccessDenied, GuacsError
 
-_REMOTE_SECONDS = 2
+_REMOTE_SECONDS = 1
 _NO_ANSWER = "no decision from "  # how the client's own Indeterminate begins
 
 
@@ -65,7 +65,7 @@ class Remote:
         self._silent_until = 0.0
 
     def epoch(self) -> object:
-        return time.monotonic() // _REMOTE_SECONDS
+        return time.monotonic() // _REMOTE_SECONDS, self._silent_until
 
     def decide(self, caller: Caller, asks: Sequence[Ask]) -> Sequence[Result]:
         """Nobody has checked the remote files, so each question is also put for no caller at all.
