@@ -16,7 +16,7 @@ from urllib3.util import parse_url
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
 from guacs.protocol.selection import parse_bound
 from mgmt_app.answers import listed
-from mgmt_app.settings import DEFAULT_TIMEOUT, PERIODS, AlertSettings, FederationSettings, Quota, SiteEntry
+from mgmt_app.settings import DEFAULT_TIMEOUT, PERIODS, TITLE_WORD, AlertSettings, FederationSettings, Quota, SiteEntry
 
 _VERSION = 1
 _MEASURES = {
@@ -28,7 +28,18 @@ _MEASURES = {
 }
 _FILE_KEYS = ("version", "name", "home", "timeout", "site", "quota", "alerts")
 _SITE_KEYS = ("name", "url", "token", "token_file", "ca", "cert", "key", "listen")
-_QUOTA_KEYS = ("user", "grid_id", "project", *_MEASURES, "currency", "period", "since", "until", "sites")
+_QUOTA_KEYS = (
+    "user",
+    "grid_id",
+    "project",
+    *_MEASURES,
+    "currency",
+    "period",
+    "since",
+    "until",
+    "sites",
+    "ignore_lacking",
+)
 _ALERT_KEYS = ("webhook", "command", "state", "model", "host_days", "silent_hours", "quota_percent", "retired_sources")
 
 Entry = TypeVar("Entry")
@@ -76,6 +87,11 @@ class _Table:
             bounds = f"from {least:g} to {most:g}" if most < 1e15 else f"{least:g} or more"
             raise InvalidValue(f"{key} is {quoted(str(value))}, and must be a number without quotes, {bounds}")
         return Decimal(value)
+
+    def flag(self, key: str) -> bool:
+        if not isinstance(value := self.values.get(key, False), bool):
+            raise InvalidValue(f"{key} must be true or false, without quotes")
+        return value
 
     def path(self, key: str) -> Path | None:
         text = self.text(key)
@@ -175,6 +191,7 @@ def _quota(table: _Table, site_names: Sequence[str]) -> Quota:
         since=table.bound("since"),
         until=table.bound("until"),
         sites=tuple(dict.fromkeys(site_named(name, site_names) for name in table.texts("sites"))),
+        ignore_lacking=table.flag("ignore_lacking"),
     )
     if not quota.holder:
         raise InvalidValue("say whose it is, with user, grid_id or project")
@@ -197,6 +214,9 @@ def _alerts(table: _Table) -> AlertSettings:
             command = tuple(shlex.split(command[0]))
         except ValueError as error:
             raise InvalidValue(f"command cannot be split into words: {error}") from None
+    if any(TITLE_WORD in word and word != TITLE_WORD for word in command):
+        # Inside a longer word it could be part of a shell script, and it holds users' text.
+        raise InvalidValue(f"{TITLE_WORD} must be a whole argument of the command; a script has $GUACS_ALERT_TITLE")
     silent_hours = table.number("silent_hours", 0.01, 100_000)
     return AlertSettings(
         webhook=table.address("webhook"),

@@ -10,7 +10,7 @@ from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import SUMS, Usage
-from mgmt_app.answers import Cause, Gap, listed
+from mgmt_app.answers import Cause, Gap, counted, listed
 from mgmt_app.federation import Federation, Member
 from mgmt_app.settings import Quota
 
@@ -48,7 +48,7 @@ class QuotaStatus:
 
     @property
     def is_certain(self) -> bool:
-        return all(gap.cause is Cause.LACKING for gap in self.gaps)
+        return not self.gaps
 
     def verdict(self, wanted: Decimal = Decimal(0)) -> Verdict:
         """Whether there is room, and room for `wanted` more."""
@@ -56,9 +56,18 @@ class QuotaStatus:
             return Verdict.SPENT
         return Verdict.WITHIN if self.is_certain else Verdict.UNKNOWN
 
+    def explained(self, wanted: Decimal = Decimal(0)) -> str:
+        """The verdict, for the owner of a job."""
+        match self.verdict(wanted):
+            case Verdict.WITHIN:
+                return f"Within quota: {self}."
+            case Verdict.SPENT:
+                return f"Over quota: {self}{f', and this job asks for {figure(wanted)}' if wanted else ''}."
+        return f"Cannot check the quota of {self.quota.holder}. {' '.join(gap.message for gap in self.gaps)}"
+
     def __str__(self) -> str:
-        since, until = (bound and f"{bound:%Y-%m-%d}" for bound in (self.since, self.until))
-        period = " ".join(filter(None, [since and f"from {since}", until and f"until {until}"]))
+        bounds = (("from", self.since), ("until", self.until))
+        period = " ".join(f"{word} {bound:%Y-%m-%d}" for word, bound in bounds if bound)
         amounts = f"{'' if self.is_certain else 'at least '}{figure(self.used)} of {figure(self.quota.limit)}"
         return f"{self.quota.holder} has used {amounts} {self.unit} ({int(self.percent)}%) {period}"
 
@@ -92,6 +101,34 @@ def quota_statuses(
     return statuses
 
 
+def quotas_of(federation: Federation, user: str | None, grid_id: str | None, project: str | None) -> list[Quota]:
+    """Those that a job of this person and project would count against."""
+    quotas = [quota for quota in federation.settings.quotas if quota.project in (None, project)]
+    grid_ids = [grid_id] if grid_id else []
+    if user and not grid_id and any(quota.grid_id and not quota.user for quota in quotas):
+        grid_ids = _grid_ids(federation.home, user)
+    users = [user] if user else []
+    if grid_id and not user and any(quota.user and not quota.grid_id for quota in quotas):
+        users = _other_names(federation.home, "UserName", Selection(grid_id=grid_id))
+    return [
+        quota
+        for quota in quotas
+        if quota.user in users or quota.grid_id in grid_ids or not (quota.user or quota.grid_id)
+    ]
+
+
+def _grid_ids(home: Member, user: str) -> list[str]:
+    return _other_names(home, "GridId", Selection(user=user))
+
+
+def _other_names(home: Member, field: str, person: Selection) -> list[str]:
+    try:
+        _require_clear(home.history_permission(), ["UserName", "GridId"])
+        return [name for group in home.client.summarize([field], person).groups for name in group.keys if name]
+    except GuacsError as error:
+        raise GuacsError(f"{home.name} does not give the {field} of {person.user or person.grid_id}: {error}") from None
+
+
 def _calendar_period(period: str, today: date) -> tuple[datetime, datetime]:
     if months := _MONTHS.get(period):
         first = today.replace(month=(today.month - 1) // months * months + 1, day=1)
@@ -114,12 +151,9 @@ def _status(federation: Federation, blank: QuotaStatus) -> QuotaStatus:
     grid_ids = [quota.grid_id] if quota.grid_id else []
     if quota.user and not grid_ids and len(federation.members) > 1:
         try:
-            _require_clear(home.history_permission(), ["UserName", "GridId"])
-            known = home.client.summarize(["GridId"], Selection(user=quota.user)).groups
-            grid_ids = [grid_id for group in known for grid_id in group.keys if grid_id]
+            grid_ids = _grid_ids(home, quota.user)
         except GuacsError as error:
-            message = f"{home.name} does not say which GridId {quota.user} has ({error}); give the quota a grid_id."
-            gaps.append(Gap(home.name, Cause.FAILED, message))
+            gaps.append(Gap(home.name, Cause.FAILED, f"{error}."))
 
     def spent(member: Member) -> tuple[Decimal, list[Gap]]:
         return _spent_at(member, quota, _usage_at(member, quota, period, grid_ids, is_home=member is home))
@@ -161,11 +195,19 @@ def _spent_at(member: Member, quota: Quota, groups: list[Usage]) -> tuple[Decima
     if measure == "Jobs" or not jobs:
         return Decimal(jobs), gaps
     _require_clear(permission, list(SUMS[measure]))
-    sums = [group.sums[measure] for group in groups if group.jobs]
-    used, lacking = sum((each.value or 0 for each in sums), Decimal(0)), sum(each.lacking for each in sums)
+    used = sum((group.sums[measure].value or Decimal(0) for group in groups), Decimal(0))
     if used and measure == "Charge" and (disclosure.currency or "").upper() != (quota.currency or "").upper():
         raise GuacsError(f"it charges in {disclosure.currency or 'no named currency'}, not {quota.currency}")
-    if lacking:
-        needs = listed(SUMS[measure], "or")
-        gaps.append(Gap(site, Cause.LACKING, f"{lacking:,} of the {jobs:,} jobs at {site} lack {needs}.", (measure,)))
+    lacking = sum(max(group.sums[measure].lacking - _never_ran(group), 0) for group in groups)
+    if lacking and not quota.ignore_lacking:
+        message = (
+            f"{measure} is unknown for {lacking:,} of {counted(jobs, 'job')} at {site}, whose log does not give it."
+        )
+        gaps.append(Gap(site, Cause.LACKING, message))
     return used, gaps
+
+
+def _never_ran(group: Usage) -> int:
+    """Such jobs have no WallTime and did not complete. They lack other fields too, but have used nothing."""
+    wall, completed = group.sums.get("WallHours"), group.sums.get("Completed")
+    return min(wall.lacking, group.jobs - int(completed.value or 0)) if wall and completed else 0

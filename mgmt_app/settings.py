@@ -7,6 +7,7 @@ from pathlib import Path
 
 DEFAULT_TIMEOUT = 30.0
 PERIODS = ("day", "week", "month", "quarter", "year")
+TITLE_WORD = "{title}"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Quota:
     since: datetime | None = None
     until: datetime | None = None
     sites: tuple[str, ...] = ()
+    ignore_lacking: bool = False
 
     @property
     def holder(self) -> str:

@@ -1,11 +1,22 @@
 """Look at a federation, and say what needs attention now."""
 
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from threading import Lock
 
-from mgmt_app.alerts.alert import Alert
+from guacs.protocol.changes import RunningJob
+from guacs.protocol.errors import quoted
+from guacs.protocol.events import Topic
+from guacs.protocol.view import Action
+from mgmt_app.alerts.alert import Alert, Kind
+from mgmt_app.alerts.hosts import failing_hosts
+from mgmt_app.alerts.recent import RecentRuns
+from mgmt_app.alerts.silence import silent_sources
 from mgmt_app.alerts.spending import quota_alerts
-from mgmt_app.answers import Answer
-from mgmt_app.federation import Federation
+from mgmt_app.answers import Answer, Cause, Gap, listed
+from mgmt_app.federation import Federation, Member
+from mgmt_app.forecast.outlook import Outlook
+from mgmt_app.settings import FederationSettings
 
 
 class Monitor:
@@ -13,7 +24,65 @@ class Monitor:
 
     def __init__(self, federation: Federation) -> None:
         self._federation = federation
+        self._sites = {name: _SiteMonitor(each, federation.settings) for name, each in federation.members.items()}
 
     def check(self, now: datetime | None = None) -> Answer[list[Alert]]:
         """The alerts that hold now, and what could not be checked. It sends nothing to anyone."""
-        return quota_alerts(self._federation, now)
+        moment = now or datetime.now(UTC)
+        asked = self._federation.ask(lambda member: self._sites[member.name].check(moment))
+        answers = [*asked.value.values(), quota_alerts(self._federation, moment)]
+        alerts = sorted((alert for each in answers for alert in each.value), key=lambda it: list(Kind).index(it.kind))
+        gaps = [gap for each in answers for gap in each.gaps if gap.site not in asked.missing_sites]
+        return Answer(alerts, (*asked.gaps, *dict.fromkeys(gaps)))
+
+
+class _SiteMonitor:
+    def __init__(self, member: Member, settings: FederationSettings) -> None:
+        self._member = member
+        self._settings = settings.alerts
+        self._model = settings.alerts.model if member.name == settings.home else None
+        self._recent = RecentRuns(member.client)
+        self._hosts: list[Alert] = []
+        self._outlook: Outlook | None = None
+        self._lock = Lock()
+
+    def check(self, now: datetime) -> Answer[list[Alert]]:
+        member, site = self._member, self._member.name
+        permission = member.history_permission()
+        gaps, running = [], []
+        if withheld := [field for field in ("ExecHost", "Status") if field not in permission.fields]:
+            gaps.append(Gap(site, Cause.WITHHELD, f"{site} withholds {listed(withheld)}, so its hosts are not judged."))
+        if member.disclosure().permission(Action.SUBSCRIBE, Topic.STARTED):
+            running = member.client.running_jobs()
+        else:
+            gaps.append(Gap(site, Cause.WITHHELD, f"{site} withholds its running jobs, so they are not judged."))
+        with self._lock:
+            if self._recent.refresh():
+                self._hosts, self._outlook = self._judge_hosts(), None
+            alerts, runs = [*self._hosts, *self._long_jobs(running, now)], self._recent.runs
+        if permission.row_rules:
+            gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, so silence there is not judged."))
+        else:
+            alerts += silent_sources(member, runs, running, self._settings, now)
+        return Answer(alerts, tuple(gaps))
+
+    def _judge_hosts(self) -> list[Alert]:
+        ended = [(run.end_time, run) for run in self._recent.runs if run.end_time]
+        if not ended:
+            return []
+        # Counted back from the newest run, so that an old log has its hosts judged too.
+        since = min(ended[-1][0], datetime.now(UTC)) - timedelta(days=self._settings.host_days)
+        return failing_hosts(self._member.name, (run for end, run in ended if end >= since))
+
+    def _long_jobs(self, running: Sequence[RunningJob], now: datetime) -> Iterator[Alert]:
+        if not running:
+            return
+        self._outlook = self._outlook or Outlook(self._recent.runs, self._model)
+        site, jobs = self._member.name, [job.record for job in running]
+        for job, progress in zip(jobs, self._outlook.progress(jobs, now), strict=True):
+            if progress and progress.overdue and job.job_id:
+                details = (("Name", job.job_name), ("User", job.user_name or job.grid_id), ("Host", job.exec_host))
+                known = "".join(f" {label}: {quoted(text)}." for label, text in details if text)
+                title = f"Job {quoted(job.job_id)} at {site} is running far longer than its kind"
+                episode = f"{job.source} {job.start_time}"
+                yield Alert(Kind.LONG_JOB, site, job.job_id, title, progress.overdue + known, episode)

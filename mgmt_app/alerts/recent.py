@@ -1,0 +1,38 @@
+"""A site's latest runs, kept up to date by asking only for what is new."""
+
+from datetime import datetime
+
+from guacs.protocol.client import Client
+from guacs.protocol.record import Record
+from guacs.protocol.selection import Selection
+from guacs.protocol.usage import Usage
+
+MOST_RUNS = 10_000
+
+
+class RecentRuns:
+    """`runs` is in order of EndTime, and is replaced, never changed."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._counted: Usage | None = None
+        self.runs: list[Record] = []
+
+    def refresh(self) -> bool:
+        """Whether anything changed. The site's total says so cheaply, and shows up runs that came out of order."""
+        [total] = self._client.summarize().groups
+        if total == self._counted:
+            return False
+        added = total.jobs - self._counted.jobs if self._counted else 0
+        runs = self._extended() if self.runs and 0 < added < MOST_RUNS else []
+        if not runs or len(runs) != len(self.runs) + added:
+            runs = self._latest(None)
+        self.runs, self._counted = runs[-MOST_RUNS:], total
+        return True
+
+    def _extended(self) -> list[Record]:
+        newest = self.runs[-1].end_time
+        return [run for run in self.runs if run.end_time != newest] + self._latest(newest)
+
+    def _latest(self, since: datetime | None) -> list[Record]:
+        return list(self._client.records(Selection(since=since), newest_first=True, limit=MOST_RUNS))[::-1]

@@ -1,0 +1,228 @@
+"""`guacs query`, `watch`, `report`, `alerts` and `quota`."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from guacs.protocol.errors import GuacsError, InvalidValue
+from guacs.protocol.options import client_options, output_option, selection_options
+from mgmt_app.interruption import until_interrupted
+from mgmt_app.options import federation_options
+
+if TYPE_CHECKING:
+    from guacs.protocol.client import Client
+    from guacs.protocol.selection import Selection
+    from mgmt_app.answers import Gap
+    from mgmt_app.federation import Federation
+
+_FAILURE = 1
+
+
+@click.command()
+@click.argument("xpath", required=False)
+@click.option("--limit", type=click.IntRange(0, 10**15), metavar="COUNT", help="Print no more than this.")
+@click.option("--newest-first", is_flag=True, help="Begin with the last run to end. Not with an XPATH.")
+@output_option("ur")
+@selection_options
+@client_options
+def query(
+    client: "Client", selection: "Selection", xpath: str | None, limit: int | None, newest_first: bool, to: str
+) -> None:
+    """Print records of the history, or what an XPath finds.
+
+    The prefix g is bound, and the filters apply before the XPath:
+
+    \b
+      guacs query "//g:JobHistory[g:Status='failed']" --since 2026-03
+      guacs query "count(//g:JobHistory)"
+    """
+    from guacs.protocol.output import write_records
+    from mgmt_app.query_results import print_results
+
+    if xpath is None:
+        records = client.records(selection, newest_first=newest_first, limit=limit)
+        # A refusal must come before any header is printed.
+        write_records(chain(list(islice(records, 1)), records), to)
+    elif newest_first:
+        raise click.UsageError("an XPath's results come in the document's order, so --newest-first cannot go with one")
+    else:
+        print_results(islice(client.query(xpath, selection), limit), to)
+
+
+@click.command()
+@click.argument("topics", metavar="TOPIC...", nargs=-1)
+@click.option("--where", metavar="XPATH", help="Only events that meet this, such as \"g:UserName='alice'\".")
+@click.option("--listen", metavar="URL", help="Have the service post to this address of ours, instead of polling it.")
+@output_option("ur")
+@client_options
+def watch(client: "Client", topics: tuple[str, ...], where: str | None, listen: str | None, to: str) -> None:
+    """Print notifications as they come.
+
+    TOPIC is JobStarted, JobCurrentStatus, JobCompleted, JobAborted, JobFailed or NodeCapacity. With none, it takes all
+    that you may see.
+    """
+    from guacs.protocol.feed import Feed
+    from mgmt_app.watching import print_notifications, topic_named
+
+    try:
+        names = list(dict.fromkeys(map(topic_named, topics)))
+    except InvalidValue as error:
+        raise click.BadParameter(str(error), param_hint="TOPIC") from None
+    with until_interrupted(), Feed(client, names, where=where, listen=listen) as feed:
+        click.echo(f"Subscribed to {', '.join(names) or 'every topic'} at {client.url}. Ctrl-C ends it.", err=True)
+        print_notifications(feed, to)
+
+
+@click.command()
+@click.option("--by", "keys", metavar="KEY,...", multiple=True, help="What to group by.")
+@output_option("html")
+@selection_options
+@federation_options
+def report(federation: "Federation", selection: "Selection", keys: tuple[str, ...], to: str) -> None:
+    """Sum the usage of one site, or of a federation.
+
+    A KEY is any text field (user and project will do for UserName and ProjectName), site, host, hour, day, month, year
+    or hour-of-day. What the sums leave out goes to standard error. If a whole site is missing, the exit status is 1.
+    """
+    from guacs.protocol.output import write_rows
+    from mgmt_app.report import table, usage
+    from mgmt_app.totals import Grouping
+
+    try:
+        by = Grouping([key for each in keys for key in each.split(",") if key.strip()], several_sites=False).by
+    except InvalidValue as error:
+        raise click.BadParameter(str(error), param_hint="--by") from None
+    if to == "html":
+        from mgmt_app.report_page import report_page
+
+        page = report_page(federation, by, selection)
+        click.echo(page.value.encode())
+        _end_with(page.gaps)
+    else:
+        answer = usage(federation, by, selection)
+        write_rows(*table(answer.value, rounded=to == "table"), to)
+        _end_with(answer.gaps)
+
+
+@click.command()
+@click.option("--follow", is_flag=True, help="Keep checking.")
+@click.option("--interval", type=click.FloatRange(0.1, 86_400), default=60, show_default=True, metavar="SECONDS",
+              help="Between checks, with --follow. A failed job brings the next one forward.")  # fmt: skip
+@click.option("--all", "list_all", is_flag=True, help="List every alert that holds. Send and remember nothing.")
+@click.option("--state", type=click.Path(dir_okay=False, path_type=Path), help="Where fired alerts are remembered.")
+@output_option()
+@federation_options
+def alerts(
+    federation: "Federation", follow: bool, interval: float, list_all: bool, state: Path | None, to: str
+) -> None:
+    """Tell of failing hosts, overlong jobs, silent sources and quotas.
+
+    Each alert fires once, with its evidence: here, and by the webhook and command of the federation file.
+    """
+    from mgmt_app.alerts.firing import Alarm, print_alert, print_header
+    from mgmt_app.alerts.ledger import Ledger, default_path
+    from mgmt_app.alerts.monitor import Monitor
+
+    if list_all and follow:
+        raise click.UsageError("--all lists the alerts once, so --follow cannot go with it")
+    print_header(to)
+    if list_all:
+        checked = Monitor(federation).check()
+        for alert in checked.value:
+            print_alert(alert, to)
+        if not checked.value and not checked.missing_sites:
+            click.echo("No alerts.", err=True)
+        return _end_with(checked.gaps)
+    with Ledger(state or federation.settings.alerts.state or default_path(federation), federation) as ledger:
+        alarm = Alarm(federation, ledger, to)
+        if follow:
+            with until_interrupted():
+                click.echo(f"Watching {', '.join(federation.members)}. Ctrl-C ends it.", err=True)
+                alarm.follow(interval)
+            return None
+        succeeded = alarm.fire()
+    advice = "; --all lists them" if alarm.earlier else ""
+    click.echo(f"Alerts: {alarm.new} new, {alarm.earlier} fired before and still holding{advice}.", err=True)
+    raise click.exceptions.Exit(0 if succeeded else _FAILURE)
+
+
+@click.group()
+def quota() -> None:
+    """Show and check the quotas of a federation file."""
+
+
+@quota.command("list")
+@output_option()
+@federation_options
+def list_quotas(federation: "Federation", to: str) -> None:
+    """Show how much of each quota is spent."""
+    from guacs.protocol.output import write_rows
+    from mgmt_app.quotas import quota_statuses
+
+    _require_quotas(federation)
+    statuses = quota_statuses(federation)
+    rows = (
+        (
+            *(each.quota.user or each.quota.grid_id, each.quota.project, each.since, each.until, each.unit),
+            each.quota.limit,
+            *((each.used, int(each.percent)) if each.used_by_site else (None, None)),
+            each.verdict().value,
+        )
+        for each in statuses
+    )
+    write_rows(("User", "Project", "Since", "Until", "Unit", "Limit", "Used", "Percent", "Verdict"), rows, to)
+    _end_with(gap for each in statuses for gap in each.gaps)
+
+
+@quota.command()
+@click.option("--user", metavar="LOGIN", help="Who submits, as the home site knows them.")
+@click.option("--grid-id", help="Who submits, as every site knows them.")
+@click.option("--project", help="The project that the job would count against.")
+@click.option("--core-hours", type=click.FloatRange(0, 1e15), default=0, help="What the job asks for, which must fit.")
+@federation_options
+def check(
+    federation: "Federation", user: str | None, grid_id: str | None, project: str | None, core_hours: float
+) -> None:
+    """Answer by exit status whether a job may be submitted.
+
+    The status is 0 only if every quota that applies is known to have room. It is 1 if one is spent, or if its sum could
+    not be got. Standard output says why, in words for the job's owner.
+    """
+    from guacs.protocol.output import printable
+    from mgmt_app.quotas import Verdict, quota_statuses, quotas_of
+
+    if not (user or grid_id or project):
+        raise click.UsageError("give --user, --grid-id or --project")
+    if math.isnan(core_hours):
+        raise click.BadParameter("it is not a number", param_hint="--core-hours")
+    _require_quotas(federation)
+    statuses = quota_statuses(federation, quotas_of(federation, user, grid_id, project))
+    verdicts = []
+    for status in statuses:
+        wanted = Decimal(str(core_hours)) if status.quota.measure == "CoreHours" else Decimal(0)
+        verdicts.append(status.verdict(wanted))
+        click.echo(printable(status.explained(wanted)))
+    if not statuses:
+        click.echo("No quota applies.")
+    if any(verdict is not Verdict.WITHIN for verdict in verdicts):
+        raise click.exceptions.Exit(_FAILURE)
+
+
+def _require_quotas(federation: "Federation") -> None:
+    if not federation.settings.quotas:
+        raise GuacsError("there are no quotas; give --federation a file with [[quota]] tables")
+
+
+def _end_with(gaps: Iterable["Gap"]) -> None:
+    from guacs.protocol.output import printable
+
+    distinct = dict.fromkeys(gaps)
+    for gap in distinct:
+        click.echo(printable(gap.message), err=True)
+    if any(gap.loses_site for gap in distinct):
+        raise click.exceptions.Exit(_FAILURE)
