@@ -19,6 +19,7 @@ from guacs.protocol.events import JOB_HISTORY, Topic
 from guacs.protocol.record import CORE_FIELDS
 from guacs.protocol.view import Action
 from guacs.site import Site as SiteFolder
+from guacs.store.callers import LEASE_SECONDS
 from tests.peers.authzforce.peer import AuthzForce
 from tests.support.postgresql import PostgreSQL
 from tests.support.records import ended
@@ -33,10 +34,12 @@ def measure(scale: float) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         yield from _decisions(Path(scratch), max(4, round(1000 * scale)))
         queries = max(20, round(300 * scale))
-        yield _share("SQLite", Site(Path(scratch, "sqlite")), queries)
+        yield from _share("SQLite", Site(Path(scratch, "sqlite")), queries)
         if shutil.which("pg_ctlcluster") or shutil.which("initdb"):
             with PostgreSQL() as server:
-                yield _share("PostgreSQL", Site(Path(scratch, "postgresql"), database=server.new_database()), queries)
+                yield from _share(
+                    "PostgreSQL", Site(Path(scratch, "postgresql"), database=server.new_database()), queries
+                )
 
 
 def _decisions(scratch: Path, many: int) -> Iterator[Figure]:
@@ -47,6 +50,9 @@ def _decisions(scratch: Path, many: int) -> Iterator[Figure]:
     few_seconds, many_seconds = map(min, zip(*rounds, strict=True))
     name = f"an uncached decision with {many:,} roles"
     yield Figure(name, many_seconds * 1e6, "µs", few_seconds * 1e6, "with 3", at_most=2)
+    _, requests = cases[many]
+    one_role = min(_decide(engines[many], [requests[-1]] * _REQUESTS) for _ in range(_ROUNDS))
+    yield Figure("the same, always for the last role", one_role * 1e6, "µs", few_seconds * 1e6, "with 3")
     if shutil.which("mvn"):
         peer = AuthzForce(scratch)
         few_seconds, many_seconds = (peer.decide(*case, timed_seconds=10)[1] for case in cases.values())
@@ -70,7 +76,7 @@ def _decide(engine: Engine, requests: list[Request]) -> float:
     return (time.process_time() - began) / len(requests)
 
 
-def _share(database: str, site: Site, queries: int) -> Figure:
+def _share(database: str, site: Site, queries: int) -> Iterator[Figure]:
     """The service cannot run without its gate, so the gate's work for a query is repeated here, between real queries.
 
     That keeps it as cold as it is in the service. It is identity, the view, and the audit entry with its writing.
@@ -95,9 +101,16 @@ def _share(database: str, site: Site, queries: int) -> Figure:
             return statistics.median(whole), statistics.median(ours) + audit_writer / queries
 
         whole, ours = map(statistics.median, zip(*(one_round() for _ in range(_ROUNDS)), strict=True))
+        lone = []
+        for _ in range(queries // 5):
+            time.sleep(LEASE_SECONDS)
+            lone.append((_timed(query), _timed(authorize)))
         gate.close()
     name = f"authorization and audit of a query for one record, on {database}"
-    return Figure(name, ours * 1e6, "µs", (whole - ours) * 1e6, "the rest of that query", at_most=0.05)
+    yield Figure(name, ours * 1e6, "µs", (whole - ours) * 1e6, "the rest of that query", at_most=0.05)
+    whole, ours = map(statistics.median, zip(*lone, strict=True))
+    name = "the same after a pause, when the callers must be looked up again"
+    yield Figure(name, ours * 1e6, "µs", (whole - ours) * 1e6, "the rest of that query")
 
 
 def _timed(work: Callable[[], None]) -> float:

@@ -1,5 +1,6 @@
 """Tell who is calling. The callers are held in memory, and read again as soon as the database has a new edition."""
 
+import time
 from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -29,7 +30,7 @@ class Directory:
         self._database = database
         self._proxies = [parse_network(proxy) for proxy in trusted_proxies]
         self._probe = callers.EditionProbe(database)
-        self._known = _Edition("", ())
+        self._lease = (_Edition("", ()), 0.0)
 
     def identify(self, credentials: Credentials) -> Caller:
         address = self._sender(credentials)
@@ -48,10 +49,13 @@ class Directory:
         self._probe.close()
 
     def _current(self) -> _Edition:
-        known = self._known
+        (known, until), now = self._lease, time.monotonic()
+        if now < until:
+            return known
         if self._probe.read() != known.edition:
             with self._database.read() as connection:
-                known = self._known = _Edition(callers.edition(connection), callers.registrations(connection).values())
+                known = _Edition(callers.edition(connection), callers.registrations(connection).values())
+        self._lease = (known, now + callers.LEASE_SECONDS)
         return known
 
     def _sender(self, credentials: Credentials) -> str | None:

@@ -50,8 +50,8 @@ def _tables(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise GuacsError(f"{file} is not TOML in UTF-8: {error}") from None
-    if (version := document.pop("format", _FORMAT)) != _FORMAT:
-        raise GuacsError(f"{file} has format {version!r}, and this GUACS reads format {_FORMAT}; upgrade it")
+    if (version := str(document.pop("format", _FORMAT))) != str(_FORMAT):
+        raise GuacsError(f"{file} has format {quoted(version)}, and this GUACS reads format {_FORMAT}; upgrade it")
     tables = document.pop("expect", None)
     if document or not tables or not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
         found = f", not {quoted(next(iter(document)))}" if document else ""

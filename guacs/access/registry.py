@@ -35,7 +35,7 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
         raise InvalidValue(f"the name {ANONYMOUS} stands for every unknown caller; choose another")
     token = new_token() if with_token else None
     registration = Registration(name, token_digest=token and digest(token), **_cleaned(site, details))
-    with site.database.write() as connection:
+    with callers.changing(site.database) as connection:
         for other in callers.registrations(connection):
             if other.casefold() == name.casefold():
                 raise GuacsError(f"the caller {other} exists; use `guacs caller rotate`, `change` or `remove`")
@@ -45,19 +45,19 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
 
 def change(site: Site, name: str, **details: Any) -> None:
     cleaned = _cleaned(site, details)
-    with site.database.write() as connection:
+    with callers.changing(site.database) as connection:
         _save(connection, replace(registered(connection, name), **cleaned))
 
 
 def rotate(site: Site, name: str) -> str:
     token = new_token()
-    with site.database.write() as connection:
+    with callers.changing(site.database) as connection:
         _save(connection, replace(registered(connection, name), token_digest=digest(token)))
     return token
 
 
 def remove(site: Site, name: str) -> None:
-    with site.database.write() as connection:
+    with callers.changing(site.database) as connection:
         callers.remove(connection, registered(connection, name).name)
 
 

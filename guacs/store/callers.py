@@ -3,7 +3,9 @@
 import json
 import secrets
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,6 +14,9 @@ from sqlalchemy import Column, Connection, Table, Text, delete, insert, select, 
 from guacs.store import subscriptions
 from guacs.store.database import Database
 from guacs.store.tables import TEXT, metadata
+
+# How long a service may go by the edition that it last read
+LEASE_SECONDS = 0.05
 
 _LISTS = ("roles", "notify", "subjects", "networks")
 
@@ -44,6 +49,14 @@ def registrations(connection: Connection) -> dict[str, Registration]:
     return {row["name"]: _registration(row) for row in rows}
 
 
+@contextmanager
+def changing(database: Database) -> Iterator[Connection]:
+    """A transaction that then outwaits every lease, so the change holds for the very next request in any process."""
+    with database.write() as connection:
+        yield connection
+    time.sleep(LEASE_SECONDS)
+
+
 def save(connection: Connection, registration: Registration) -> None:
     """Add a caller, or replace the one of that name."""
     values = asdict(registration)
@@ -63,7 +76,7 @@ def edition(connection: Connection) -> str:
 
 
 class EditionProbe:
-    """Reads the edition before every request, so it keeps a bare connection: no pool, no transaction, no compiling."""
+    """Reads the edition while a request waits, so it keeps a bare connection: no pool, no transaction, no compiling."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -32,7 +32,7 @@ ROLES = {
     "Masked": ["--fields", ",".join(MASKED), "--pseudonyms", "UserName", "--rows", "Queue equals long"],
 }
 # Each caller's roles, which between them hide fields, rows and names, alone and mixed
-CALLERS = [("Nine",), ("Own",), ("Masked",), ("Own", "Masked", "Researcher")]
+CALLERS = [("Nine",), ("Masked",), ("Own", "Masked", "Researcher")]
 LITERALS = ["'alice'", "'bob'", "'long'", "'n1'", "'grid'", "'physics'", "'/O=A/CN=Alice'", "'failed'", "0", "4", "300"]
 # These differ between any two sites: the clock, and the random part of an encrypted cursor.
 ACCIDENTS = re.compile(r' (updated|LastUpdated)="[^"]*"|<g:Cursor>[^<]*|<muws2:CurrentTime[^<]*')

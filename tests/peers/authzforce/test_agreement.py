@@ -1,6 +1,5 @@
 """Our engine and gate against AuthzForce CE, on the policies that we ship."""
 
-import shutil
 from itertools import combinations, product
 
 import pytest
@@ -21,11 +20,6 @@ from tests.support.site import guacs
 needs.programs("mvn", "java", "javac")
 
 
-@pytest.fixture(scope="module")
-def authzforce(tmp_path_factory):
-    return AuthzForce(tmp_path_factory.mktemp("authzforce"))
-
-
 def obligations_in(response):
     return sorted(
         (each.get("ObligationId"), sorted((part.get("AttributeId"), part.text.split()) for part in each))
@@ -39,12 +33,12 @@ def fields_in(obligations):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("with_examples", [False, True], ids=["shipped", "with the examples"])
-def test_authzforce_agrees_on_every_role_action_property_and_field(authzforce, tmp_path, with_examples):
+def test_authzforce_agrees_on_every_role_action_property_and_field(tmp_path):
     guacs("init", tmp_path / "site", "--name", "A")
     policies = tmp_path / "site/policies"
-    if with_examples:
-        shutil.copytree(needs.CHECKOUT / "examples/policies", policies, dirs_exist_ok=True)
+    # The example that replaces Enterprise takes another name, so that it can stand beside the shipped one.
+    for file in (*(needs.CHECKOUT / "examples/policies").glob("*.xml"), policies / "enterprise.role.xml"):
+        (policies / f"example-{file.name}").write_text(file.read_text().replace("Enterprise", "Subscriber"))
     engine = load_policies(policies)
     roles = [*roles_in(engine), "Stranger"]
     held = [*combinations(roles, 1), *combinations(roles, 2)]
@@ -52,7 +46,7 @@ def test_authzforce_agrees_on_every_role_action_property_and_field(authzforce, t
     callers += [Caller("partner", each) for each in held if "Researcher" in each]
     cases = list(product(callers, product(Action, ACTIONS)))
 
-    responses, _ = authzforce.decide(policies, [request_for(*case) for case in cases])
+    responses, _ = AuthzForce(tmp_path).decide(policies, [request_for(*case) for case in cases])
 
     decisions = set()
     with Site(tmp_path / "site") as site:
