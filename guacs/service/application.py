@@ -13,7 +13,17 @@ from guacs.protocol.errors import (
 )
 from guacs.protocol.markup import local_name, namespace_of
 from guacs.protocol.soap import DRAFT, FINAL
-from guacs.service import accounting, description, lifetime, notification, publishing, pull_points, resource_properties
+from guacs.service import (
+    accounting,
+    correlation,
+    description,
+    lifetime,
+    notification,
+    publishing,
+    pull_points,
+    resource_properties,
+    sampling,
+)
 from guacs.service.envelope import Envelope
 from guacs.service.exchange import Exchange
 from guacs.service.operation import Operation
@@ -28,7 +38,17 @@ from guacs.service.spyne_support import (
     rpc,
 )
 
-_MODULES = (resource_properties, publishing, notification, lifetime, pull_points, accounting, description)
+_MODULES = (
+    resource_properties,
+    publishing,
+    notification,
+    lifetime,
+    pull_points,
+    accounting,
+    sampling,
+    correlation,
+    description,
+)
 OPERATIONS: list[Operation] = [operation for module in _MODULES for operation in module.OPERATIONS]
 
 

@@ -5,6 +5,8 @@ from guacs.delivery.backlog import Backlog
 from guacs.delivery.dispatcher import Dispatcher
 from guacs.delivery.settings import NotificationSettings
 from guacs.service.metrics import Metrics
+from guacs.service.prometheus import Prometheus
+from guacs.service.sample_settings import SampleSettings
 from guacs.service.settings import Limits
 from guacs.service.tariffs import pricing
 from guacs.site import Site
@@ -17,6 +19,8 @@ class Runtime:
         self.site = site
         self.limits = site.settings("limits", Limits)
         self.price = pricing(site)
+        self.samples = site.settings("samples", SampleSettings)
+        self.prometheus = Prometheus(self.samples.prometheus) if self.samples.prometheus else None
         notifications = site.settings("notifications", NotificationSettings)
         self.database = database = site.database
         database.read_seconds = self.limits.query_seconds

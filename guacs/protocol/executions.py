@@ -1,0 +1,128 @@
+"""What ran inside an allocation. A job's record is the allocation, and only that counts as usage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from guacs.protocol.errors import InvalidValue, quoted, suggestion
+from guacs.protocol.markup import Element, leaf, local_name, tag
+from guacs.protocol.record import FIELD, Field
+from guacs.protocol.values import TIME, text_kind
+
+_MOST_PARAMETERS = 100
+_PARAMETER_NAME = Field("a Parameter's name", "name", 0, text_kind(128))
+_PARAMETER_VALUE = Field("Parameter", "value", 1, text_kind(4096, clean=str))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """One run of an application. To be stored it needs `job_id`, `execution_id` and `start_time`.
+
+    Those and the Source identify it. Sent again, the fields that it carries win and the others stay.
+    `arguments` are the application's own parameters, and `parameters` any extra ones.
+    """
+
+    job_id: str | None = None
+    source: str | None = None
+    execution_id: str | None = None
+    application: str | None = None
+    arguments: str | None = None
+    start_time: datetime | None = None
+    end_time: datetime | None = None
+    exit_code: int | None = None
+    exec_host: str | None = None
+    processors: int | None = None
+    cpu_time: float | None = None
+    resident_memory: int | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllocationParameters:
+    """Extra parameters for the run of a job that was going on at `time`."""
+
+    job_id: str
+    source: str | None = None
+    time: datetime
+    parameters: Mapping[str, str]
+
+
+# The field of the job's record whose kind each part has, and whose visibility it follows
+FOLLOWS = {
+    "job_id": "JobId",
+    "source": "Source",
+    "execution_id": "JobId",
+    "application": "JobName",
+    "arguments": "Command",
+    "start_time": "StartTime",
+    "end_time": "EndTime",
+    "exit_code": "ExitCode",
+    "exec_host": "ExecHost",
+    "processors": "Processors",
+    "cpu_time": "CpuTime",
+    "resident_memory": "ResidentMemory",
+}
+_FIELDS = [
+    Field(attribute.title().replace("_", ""), attribute, position, FIELD[name].kind)
+    for position, (attribute, name) in enumerate(FOLLOWS.items())
+]
+_ALLOCATION_FIELDS = [*_FIELDS[:2], Field("Time", "time", 2, TIME)]
+
+
+def parameters_xml(parameters: Mapping[str, str]) -> str:
+    return "".join(leaf("g:Parameter", value, name=name) for name, value in parameters.items())
+
+
+def read_parameters(parent: Element) -> dict[str, str]:
+    parameters = {}
+    for element in parent.iterfind("{*}Parameter"):
+        if (name := _PARAMETER_NAME.parse(element.get("name"))) is None:
+            raise InvalidValue("a Parameter needs a name")
+        parameters[name] = _PARAMETER_VALUE.parse(element.text) or ""
+    if len(parameters) > _MOST_PARAMETERS:
+        raise InvalidValue(f"there are {len(parameters):,} parameters, and the limit is {_MOST_PARAMETERS}")
+    return parameters
+
+
+def entry_xml(entry: Execution | AllocationParameters) -> str:
+    fields = _FIELDS if isinstance(entry, Execution) else _ALLOCATION_FIELDS
+    values = ((each, getattr(entry, each.attribute)) for each in fields)
+    content = "".join(leaf(f"g:{each.name}", each.kind.to_xml(value)) for each, value in values if value is not None)
+    return tag(f"g:{type(entry).__name__}", content + parameters_xml(entry.parameters))
+
+
+def read_execution(element: Element) -> Execution:
+    return Execution(**_values(element, _FIELDS), parameters=read_parameters(element))
+
+
+def read_entry(element: Element) -> Execution | AllocationParameters:
+    """An entry that is complete enough to be stored."""
+    match local_name(element):
+        case "AllocationParameters":
+            values = _values(element, _ALLOCATION_FIELDS)
+            if not (values.get("job_id") and values.get("time")):
+                raise InvalidValue("AllocationParameters needs a JobId and a Time")
+            return AllocationParameters(**values, parameters=read_parameters(element))
+        case "Execution":
+            execution = read_execution(element)
+            if not (execution.job_id and execution.execution_id and execution.start_time):
+                raise InvalidValue("an Execution needs a JobId, an ExecutionId and a StartTime")
+            if execution.end_time and execution.end_time < execution.start_time:
+                raise InvalidValue(f"execution {quoted(execution.execution_id)} has an EndTime before its StartTime")
+            return execution
+        case other:
+            raise InvalidValue(f"{quoted(other)} is neither an Execution nor AllocationParameters")
+
+
+def _values(element: Element, fields: list[Field]) -> dict[str, Any]:
+    by_name = {each.name.lower(): each for each in fields}
+    values = {}
+    for child in element:
+        if (name := local_name(child)) == "Parameter":
+            continue
+        if (known := by_name.get(name.lower())) is None:
+            advice = suggestion(name, [*(each.name for each in fields), "Parameter"])
+            raise InvalidValue(f"{quoted(name)} is not a field of {local_name(element)}; {advice}")
+        values[known.attribute] = known.parse(child.text)
+    return values

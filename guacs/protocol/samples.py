@@ -1,0 +1,153 @@
+"""What a node measures, on its way to the service."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.markup import Element, escape, leaf, local_name, tag
+from guacs.protocol.record import FIELD, Field
+from guacs.protocol.values import COUNT, TIME, format_time, text_kind
+
+LONGEST_INTERVAL = 3600
+SKEW_WORTH_A_WARNING = 5  # seconds
+_USUAL_INTERVAL = 60
+_LARGEST_VALUE = 1e30  # so that sums of squares stay finite
+_METRIC_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,99}", re.ASCII)
+
+
+class Metric(NamedTuple):
+    """`field` is the field of the record that a view must show for this metric to be seen."""
+
+    unit: str
+    field: str | None
+    meaning: str
+
+
+METRICS = {
+    "cpu": Metric("%", "CpuTime", "CPU in use, of all the node's cores"),
+    "iowait": Metric("%", "CpuTime", "CPU idle while waiting for a disk"),
+    "cores": Metric("cores", "Processors", "Cores that the node has"),
+    "memory": Metric("%", "Memory", "Memory in use"),
+    "memory_used": Metric("B", "Memory", "Memory in use"),
+    "swap": Metric("%", "Memory", "Swap in use"),
+    "disk_read": Metric("B/s", "Disk", "Read from disks"),
+    "disk_write": Metric("B/s", "Disk", "Written to disks"),
+    "network_in": Metric("B/s", "Network", "Received"),
+    "network_out": Metric("B/s", "Network", "Sent"),
+    "job_cpu": Metric("cores", "CpuTime", "Cores that the job kept busy"),
+    "job_memory": Metric("B", "ResidentMemory", "The job's resident memory"),
+    "job_disk_read": Metric("B/s", "Disk", "Read from disks by the job"),
+    "job_disk_write": Metric("B/s", "Disk", "Written to disks by the job"),
+}
+
+
+def metric_named(name: str) -> Metric:
+    """`cpu.3` is one core's `cpu`. A site's own metric has no unit."""
+    return METRICS.get(name.partition(".")[0]) or Metric("", None, name)
+
+
+class Sample(NamedTuple):
+    """A value that stands for the `interval` seconds up to `time`, which is in whole seconds.
+
+    With a `job_id` it is that job's own use. Without, it is the whole node's.
+    """
+
+    host: str
+    time: datetime
+    metric: str
+    value: float
+    interval: int = _USUAL_INTERVAL
+    job_id: str | None = None
+    source: str | None = None
+
+
+@dataclass
+class SampleReceipt:
+    """`problems` has the first few causes of rejection. `skew` is how many seconds the sender's clock is ahead."""
+
+    added: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    problems: list[str] = field(default_factory=list)
+    skew: int | None = None
+
+    def reject(self, cause: str, count: int = 1) -> None:
+        self.rejected += count
+        if len(self.problems) < 10 and cause not in self.problems:
+            self.problems.append(cause)
+
+
+HOST = Field("host", "host", 0, text_kind(256))
+_TIME = Field("time", "time", 1, TIME)
+_INTERVAL = Field("interval", "interval", 4, COUNT)
+
+
+@lru_cache(maxsize=4096)
+def check_metric(name: str) -> str:
+    if not _METRIC_NAME.fullmatch(name):
+        raise InvalidValue(f"{quoted(name)} is not a metric's name: up to 100 letters, digits and _ . : -")
+    return name
+
+
+def parse_value(metric: str, text: str | None) -> float:
+    try:
+        value = float(text or "")
+    except ValueError:
+        value = math.nan
+    if not abs(value) <= _LARGEST_VALUE:
+        raise InvalidValue(f"{metric} {quoted(text or '')} is not a number within ±{_LARGEST_VALUE:g}")
+    return value
+
+
+def readings_xml(samples: Iterable[Sample]) -> Iterator[str]:
+    """Neighbours that differ only in metric and value share one element."""
+    for (host, time, interval, job, source), alike in groupby(samples, lambda each: each[:2] + each[4:]):
+        values = "".join([f'<g:Sample metric="{escape(each.metric)}">{each.value}</g:Sample>' for each in alike])
+        yield tag("g:Reading", values, host=host, time=format_time(time), interval=interval, job=job, source=source)
+
+
+def read_readings(request: Element, receipt: SampleReceipt) -> Iterator[Sample]:
+    """The good samples. The bad ones are counted in the receipt."""
+    for reading in request:
+        try:
+            host, time, interval, job, source = _heading(reading)
+        except InvalidValue as error:
+            receipt.reject(str(error), len(reading) or 1)
+            continue
+        for element in reading:
+            try:
+                metric = check_metric(element.get("metric", ""))
+                yield Sample(host, time, metric, parse_value(metric, element.text), interval, job, source)
+            except InvalidValue as error:
+                receipt.reject(f"{quoted(host)}: {error}")
+
+
+def _heading(reading: Element) -> tuple[str, datetime, int, str | None, str | None]:
+    if local_name(reading) != "Reading":
+        raise InvalidValue(f"{quoted(local_name(reading))} is not a Reading")
+    host, time = HOST.parse(reading.get("host")), _TIME.parse(reading.get("time"))
+    if host is None or time is None or len(host.split()) > 1:
+        raise InvalidValue("a Reading needs one host and a time")
+    interval = _INTERVAL.parse(reading.get("interval", str(_USUAL_INTERVAL)))
+    if not 0 < (interval or 0) <= LONGEST_INTERVAL:
+        raise InvalidValue(f"{quoted(host)}: interval must be from 1 to {LONGEST_INTERVAL} seconds")
+    job = FIELD["JobId"].parse(reading.get("job"))
+    return host, time, interval, job, job and FIELD["Source"].parse(reading.get("source"))
+
+
+def sample_receipt_xml(receipt: SampleReceipt) -> str:
+    problems = "".join(leaf("g:Problem", problem) for problem in receipt.problems)
+    counts = {"added": receipt.added, "duplicates": receipt.duplicates, "rejected": receipt.rejected}
+    return tag("g:AddSamplesResponse", problems, **counts, skew=receipt.skew)
+
+
+def read_sample_receipt(response: Element) -> SampleReceipt:
+    added, duplicates, rejected = (int(response.get(name, 0)) for name in ("added", "duplicates", "rejected"))
+    problems, skew = [problem.text or "" for problem in response], response.get("skew")
+    return SampleReceipt(added, duplicates, rejected, problems, None if skew is None else int(skew))

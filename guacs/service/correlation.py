@@ -1,0 +1,160 @@
+"""The operations that read samples: for the jobs that a caller may see, or for whole hosts."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from guacs.protocol.correlation import (
+    Allocation,
+    Filters,
+    Node,
+    allocation_xml,
+    read_filters,
+    read_metrics,
+    read_points,
+)
+from guacs.protocol.errors import AccessDenied, InvalidValue, LimitExceeded, ServiceUnavailable
+from guacs.protocol.events import JOB_HISTORY, Topic
+from guacs.protocol.markup import child_text, tag
+from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
+from guacs.protocol.record import Field, Record
+from guacs.protocol.series import host_activity_xml, series_xml
+from guacs.protocol.values import TIME
+from guacs.protocol.view import Action
+from guacs.service.operation import Operation, Reply, Request, within
+from guacs.store.allocations import Views, chosen_allocations, shown_fields
+from guacs.store.executions import span_of
+from guacs.store.rows import from_seconds, to_seconds
+from guacs.store.series import Window, activity, read_series, reporting_hosts
+
+_MOST_POINTS_A_REPLY = 500_000
+_BOUNDS = ("start", "end")
+
+
+class _Reader:
+    """Reads the nodes of one request, within its limits. Stored samples come first, and Prometheus fills in."""
+
+    def __init__(self, request: Request) -> None:
+        self._runtime = request.runtime
+        self._deadline = time.monotonic() + request.runtime.limits.query_seconds
+        self._points = 0
+        self.trouble: str | None = None
+
+    def nodes(self, hosts: Sequence[str], window: Window, run: Record | None = None) -> list[Node]:
+        nodes = [self._counted(self._stored(host, window, run)) for host in hosts]
+        lacking = [node.name for node in nodes if not any(each.metric == "cpu" for each in node.series)]
+        if not (self._runtime.prometheus and lacking) or self.trouble:
+            return nodes
+        try:
+            theirs, skews = self._runtime.prometheus.series(lacking, window)
+        except ServiceUnavailable as error:
+            self.trouble = str(error)
+            return nodes
+        for index, node in enumerate(nodes):
+            stored = {each.metric for each in node.series if each.whole_node}
+            if extra := [each for each in theirs.get(node.name, ()) if each.metric not in stored]:
+                self._counted(Node(node.name, extra))
+                nodes[index] = Node(node.name, [*node.series, *extra], node.skew or skews.get(node.name))
+        return nodes
+
+    def _stored(self, host: str, window: Window, run: Record | None) -> Node:
+        with self._runtime.database.read() as connection:
+            series, skew = read_series(connection, host, window)
+            own, own_skew = read_series(connection, host, window, run.job_id, run.source) if run else ([], None)
+        return Node(host, own + series, own_skew if skew is None else skew)
+
+    def _counted(self, node: Node) -> Node:
+        self._points += sum(len(each.points) for each in node.series)
+        if self._points > _MOST_POINTS_A_REPLY or time.monotonic() > self._deadline:
+            limits = f"{_MOST_POINTS_A_REPLY:,} points or {self._runtime.limits.query_seconds:g} s"
+            raise LimitExceeded(f"the request passed the limit of {limits}; ask for fewer jobs, metrics or points")
+        return node
+
+
+def correlate(request: Request) -> Reply:
+    history = request.require(Action.READ, JOB_HISTORY)
+    samples, executions = (request.view(Action.READ, name) for name in (NODE_SAMPLES, EXECUTION))
+    starts, progress = (request.view(Action.SUBSCRIBE, topic) for topic in (Topic.STARTED, Topic.CURRENT_STATUS))
+    filters = read_filters(request.body)
+    for name, value in (("JobName", filters.application), ("ExitCode", filters.exit_code)):
+        if value is not None and name not in executions.fields:
+            history.require(name)
+    views = Views(request.scope(history, filters.selection), starts, progress, executions)
+    reader, written = _Reader(request), []
+    for run, allocation in chosen_allocations(request.runtime.database, views, filters):
+        if filters.points:
+            allocation = _with_nodes(allocation, run, shown_fields(samples, run)[0], filters, reader)
+        written.append(allocation_xml(allocation))
+    request.records, request.fields = len(written), history.fields | samples.fields | executions.fields
+    return Reply(within("g:CorrelateResponse", written))
+
+
+def _with_nodes(
+    allocation: Allocation, run: Record, fields: frozenset[str], filters: Filters, reader: _Reader
+) -> Allocation:
+    # The times of its samples would give away when a job ran.
+    if not fields >= {"StartTime", "EndTime"}:
+        return replace(allocation, warnings=["this site's policy does not show you this job's samples"])
+    began, ended = span_of(run)
+    start, end = int(began), int(time.time() if allocation.running else ended)
+    if not run.exec_host or end < start:
+        return allocation
+    times = (moment for each in allocation.executions for moment in (each.start_time, each.end_time))
+    cuts = tuple(to_seconds(moment) for moment in times if moment)
+    nodes = reader.nodes(run.exec_host.split(), Window(start, end, filters.points, fields, filters.metrics, cuts), run)
+    if "ExecHost" not in fields or allocation.record.exec_host != run.exec_host:
+        nodes = [replace(node, name=f"node {number}") for number, node in enumerate(nodes, 1)]
+    warnings = [reader.trouble] if reader.trouble else []
+    return replace(allocation, period=(from_seconds(start), from_seconds(end)), nodes=nodes, warnings=warnings)
+
+
+def get_host_samples(request: Request) -> Reply:
+    fields, body = _fields_of_every_host(request), request.body
+    if (host := child_text(body, "Host")) is None:
+        raise InvalidValue("GetHostSamples needs a Host")
+    reader = _Reader(request)
+    [node] = reader.nodes([host], Window(*_span(request), read_points(body), fields, read_metrics(body)))
+    if reader.trouble and not node.series:
+        raise ServiceUnavailable(reader.trouble)
+    request.records = len(node.series)
+    return Reply(within("g:GetHostSamplesResponse", map(series_xml, node.series)))
+
+
+def get_reporting_hosts(request: Request) -> Reply:
+    _fields_of_every_host(request)
+    (start, end), prometheus = _span(request), request.runtime.prometheus
+    with request.runtime.database.read() as connection:
+        hosts = {each.host: each for each in reporting_hosts(connection, start, end)}
+    for theirs in prometheus.hosts(start, end) if prometheus else ():
+        ours = hosts.get(theirs.host, theirs)
+        spans = ([to_seconds(first), to_seconds(last)] for first, last in (*ours.spans, *theirs.spans))
+        hosts[theirs.host] = activity(theirs.host, spans, start, end, ours.skew)
+    request.records = len(hosts)
+    return Reply(tag("g:GetReportingHostsResponse", "".join(host_activity_xml(hosts[name]) for name in sorted(hosts))))
+
+
+def _fields_of_every_host(request: Request) -> frozenset[str]:
+    # A record with no fields passes no row rule.
+    fields, _ = shown_fields(request.require(Action.READ, NODE_SAMPLES), Record())
+    if "ExecHost" not in fields:
+        raise AccessDenied(
+            "reading whole hosts needs a grant of NodeSamples with no row rule that shows ExecHost; "
+            "Correlate gives the samples of the jobs that you may see"
+        )
+    request.fields = fields
+    return fields
+
+
+def _span(request: Request) -> tuple[int, int]:
+    span = request.body.find("{*}Span")
+    start, end = (Field(name, name, 0, TIME).parse(None if span is None else span.get(name)) for name in _BOUNDS)
+    if not (start and end and start <= end):
+        raise InvalidValue("the request needs a Span, with a start that is not after its end")
+    return to_seconds(start), to_seconds(end)
+
+
+OPERATIONS = [
+    Operation("g:Correlate", correlate),
+    Operation("g:GetHostSamples", get_host_samples),
+    Operation("g:GetReportingHosts", get_reporting_hosts),
+]

@@ -1,0 +1,237 @@
+"""Store executions, and tell which run of a job each belongs to."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, select, update
+
+from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
+from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
+from guacs.protocol.record import Record
+from guacs.protocol.view import View
+from guacs.store import sources
+from guacs.store.aliases import Aliases
+from guacs.store.blocks import BLOCK_SECONDS
+from guacs.store.database import Database
+from guacs.store.dialects import upsert_rows
+from guacs.store.history import RECORD_COLUMNS
+from guacs.store.monitoring_tables import executions, sample_blocks
+from guacs.store.rows import MILLISECONDS, from_json, from_row, from_seconds, to_seconds
+from guacs.store.samples import node_of
+from guacs.store.tables import history, open_runs
+
+_FORGOTTEN = "forgotten-"
+_NAMELESS = {"application": None, "arguments": None, "parameters": None}
+_CLOCK_SLACK = 60  # an execution is timed on a node, and its job by the scheduler
+_JOBS_A_STATEMENT = 500
+_KEY = [column.name for column in executions.primary_key]
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A caller, with its view for writing executions."""
+
+    name: str
+    user: str | None
+    view: View
+
+    @property
+    def is_restricted(self) -> bool:
+        return all(grant.rows for grant in self.view.grants)
+
+
+def span_of(run: Record) -> tuple[float, float]:
+    """In seconds since 1970. An open run has no end."""
+    end = to_seconds(run.end_time) if run.end_time else math.inf
+    return to_seconds(run.start_time) if run.start_time else end - round(run.wall_time or 0), end
+
+
+class Jobs:
+    """All the runs and executions of some JobIds."""
+
+    def __init__(self, connection: Connection, job_ids: Iterable[str | None], also: Iterable[Record] = ()) -> None:
+        self._runs: defaultdict[tuple[Any, Any], dict[Any, Record]] = defaultdict(dict)
+        self._rows: defaultdict[tuple[Any, Any], dict[tuple[Any, ...], Row]] = defaultdict(dict)
+        ids, runs = list(set(job_ids)), []
+        for first in range(0, len(ids), _JOBS_A_STATEMENT):
+            some = ids[first : first + _JOBS_A_STATEMENT]
+            runs += map(from_row, connection.execute(select(*RECORD_COLUMNS).where(history.c.job_id.in_(some))))
+            runs += map(from_json, connection.scalars(select(open_runs.c.start).where(open_runs.c.job_id.in_(some))))
+            for row in connection.execute(select(executions).where(executions.c.job_id.in_(some))):
+                self.merge(row._asdict())
+        for run in (*runs, *also):
+            self._runs[run.job_id, run.source][run.end_time] = run
+
+    def merge(self, row: Row) -> Row:
+        """The row, with what it lacks from the one of the same identity."""
+        rows, key = self._rows[row["job_id"], row["source"]], tuple(row[name] for name in _KEY)
+        if before := rows.get(key):
+            if before["parameters"] and row["parameters"]:
+                row["parameters"] = json.dumps(json.loads(before["parameters"]) | json.loads(row["parameters"]))
+            row = {name: before[name] if value is None else value for name, value in row.items()}
+        rows[key] = row
+        return row
+
+    def run_of(self, row: Row) -> Record | None:
+        """The run that was going on when the execution started or, failing that, the nearest."""
+
+        def distance(run: Record) -> tuple[float, float]:
+            start, end = span_of(run)
+            return max(start - row["start_time"], row["start_time"] - end, 0), -start
+
+        nearest = min(self._runs[row["job_id"], row["source"]].values(), key=distance, default=None)
+        return nearest if nearest and distance(nearest)[0] <= _CLOCK_SLACK else None
+
+    def rows_of_job(self, job_id: str | None, source: str | None) -> list[Row]:
+        return sorted(self._rows[job_id, source].values(), key=lambda row: (row["start_time"], row["execution_id"]))
+
+    def rows_of(self, run: Record) -> list[Row]:
+        rows = self.rows_of_job(run.job_id, run.source)
+        return [row for row in rows if (owner := self.run_of(row)) and owner.end_time == run.end_time]
+
+    def contents(self, run: Record) -> tuple[dict[str, str], list[Execution]]:
+        """A run's own parameters, and its executions in order."""
+        parameters, found = {}, []
+        for row in self.rows_of(run):
+            if row["owner"] in ("", run.user_name):
+                execution = _execution(row | _NAMELESS if _is_forgotten(run) else row)
+                if execution.execution_id:
+                    found.append(execution)
+                else:
+                    parameters.update(execution.parameters)
+        return parameters, found
+
+
+def store_executions(
+    connection: Connection, database: Database, entries: Sequence[Execution | AllocationParameters], writer: Writer
+) -> int:
+    """Entries all have a Source. Returns how many wait for their job."""
+    if not writer.is_restricted:
+        check_source(connection, {str(entry.source) for entry in entries}, writer.name)
+    jobs, aliases = Jobs(connection, (entry.job_id for entry in entries)), Aliases.load(connection, database)
+    changed, waiting = {}, 0
+    for row in map(_row, entries):
+        known = jobs.run_of(row)
+        waiting += known is None
+        # Until the job is heard of, it is taken to be the caller's. If it proves not to be, the entry never shows.
+        run = known or Record(job_id=row["job_id"], source=row["source"], user_name=writer.user)
+        if writer.is_restricted:
+            if writer.view.cut(run) is None or not (known or writer.user):
+                raise AccessDenied(f"you may not add executions to job {quoted(row['job_id'])}: it is not yours")
+            run = known or aliases.apply(run._replace(start_time=from_seconds(row["start_time"])))
+            row["owner"] = run.user_name or ""
+        merged = jobs.merge(row | _NAMELESS if _is_forgotten(run) else row)
+        changed[tuple(merged[name] for name in _KEY)] = tuple(merged[column.name] for column in executions.c)
+    upsert_rows(connection, executions, list(changed.values()))
+    return waiting
+
+
+def check_source(connection: Connection, names: set[str], caller: str) -> None:
+    """As for events, but a Source that nobody has yet is left for its publisher to claim."""
+    if taken := names & sources.writers(connection).keys():
+        sources.claim(connection, taken, caller)
+
+
+def remove_execution(connection: Connection, job_id: str, source: str, execution_id: str, writer: Writer) -> int:
+    """Of the job's latest run that has it. A caller under row rules removes only what such callers added."""
+    if not writer.is_restricted:
+        check_source(connection, {source}, writer.name)
+    jobs = Jobs(connection, [job_id])
+    rows = [row for row in jobs.rows_of_job(job_id, source) if row["execution_id"] == execution_id]
+    if writer.is_restricted:
+        rows = [row for row in rows if row["owner"] and row["owner"] == writer.user]
+    return _delete(connection, rows[-1:])
+
+
+def remove_open_run(connection: Connection, job_id: str, source: str, caller: str) -> int:
+    check_source(connection, {source}, caller)
+    job = (open_runs.c.job_id == job_id, open_runs.c.source == source)
+    if start := connection.scalar(select(open_runs.c.start).where(*job)):
+        remove_runs(connection, [from_json(start)])
+        return connection.execute(delete(open_runs).where(*job)).rowcount
+    if connection.scalar(select(history.c.id).where(history.c.job_id == job_id, history.c.source == source).limit(1)):
+        advice = "an administrator removes it with `guacs history delete`"
+        raise InvalidValue(f"job {quoted(job_id)} has ended, and is part of the accounts; {advice}")
+    return 0
+
+
+def remove_runs(connection: Connection, runs: Sequence[Record]) -> None:
+    """Delete these runs' executions, parameters and attributed samples, before or after deleting the runs."""
+    jobs = Jobs(connection, (run.job_id for run in runs), runs)
+    has_samples = connection.scalar(select(sample_blocks.c.start).limit(1)) is not None
+    for run in runs:
+        _delete(connection, jobs.rows_of(run))
+        if has_samples and run.exec_host:
+            connection.execute(delete(sample_blocks).where(*_blocks_of(run)))
+
+
+def anonymise_runs(connection: Connection, runs: Sequence[Record], rename: Callable[[Record], Record]) -> None:
+    """Strip what could name a person. `runs` are as they were, and `rename` (Aliases.apply) gives what they become."""
+    jobs = Jobs(connection, (run.job_id for run in runs), runs)
+    for run in runs:
+        renamed, rows = rename(run), jobs.rows_of(run)
+        _delete(connection, rows)
+        stripped = {
+            (row["start_time"], row["execution_id"], bool(row["owner"])): row
+            | _NAMELESS
+            | {"job_id": renamed.job_id, "owner": row["owner"] and renamed.user_name}
+            for row in rows
+            if row["execution_id"] and row["owner"] in ("", run.user_name)
+        }
+        upsert_rows(connection, executions, [tuple(row.values()) for row in stripped.values()])
+        if renamed.job_id != run.job_id and run.exec_host:
+            connection.execute(update(sample_blocks).where(*_blocks_of(run)).values(job_id=renamed.job_id))
+
+
+def remove_waiting(connection: Connection, user: str) -> None:
+    """After `anonymise_runs`: delete what a person added for jobs that the service never heard of."""
+    connection.execute(delete(executions).where(executions.c.owner == user))
+
+
+def _blocks_of(run: Record) -> list[ColumnElement[bool]]:
+    start, end = span_of(run)
+    return [
+        sample_blocks.c.node.in_({node_of(host) for host in (run.exec_host or "").lower().split()}),
+        sample_blocks.c.job_id == run.job_id,
+        sample_blocks.c.source.in_(["", run.source]),
+        sample_blocks.c.start.between(int(start) - BLOCK_SECONDS + 1, int(min(end, 2**62))),
+    ]
+
+
+def _delete(connection: Connection, rows: Sequence[Row]) -> int:
+    for row in rows:
+        connection.execute(delete(executions).where(*(executions.c[name] == row[name] for name in _KEY)))
+    return len(rows)
+
+
+def _is_forgotten(run: Record) -> bool:
+    return (run.user_name or "").startswith(_FORGOTTEN)
+
+
+def _row(entry: Execution | AllocationParameters) -> Row:
+    if isinstance(entry, AllocationParameters):
+        names = {"job_id": entry.job_id, "source": entry.source, "execution_id": ""}
+        return _row(Execution(**names, start_time=entry.time, parameters=entry.parameters))  # type: ignore[arg-type]
+    return {name: getattr(entry, name) for name in FOLLOWS} | {
+        "owner": "",
+        "start_time": entry.start_time and to_seconds(entry.start_time),
+        "end_time": entry.end_time and to_seconds(entry.end_time),
+        "cpu_time": None if entry.cpu_time is None else round(entry.cpu_time * MILLISECONDS),
+        "parameters": json.dumps(dict(entry.parameters)) if entry.parameters else None,
+    }
+
+
+def _execution(row: Row) -> Execution:
+    converted = {
+        "start_time": from_seconds(row["start_time"]),
+        "end_time": row["end_time"] and from_seconds(row["end_time"]),
+        "cpu_time": row["cpu_time"] and row["cpu_time"] / MILLISECONDS,
+        "parameters": json.loads(row["parameters"] or "{}"),
+    }
+    return Execution(**{name: row[name] for name in FOLLOWS} | converted)
