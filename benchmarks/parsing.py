@@ -2,6 +2,7 @@
 
 The baseline is a plain parser of the same lines: it splits them, makes three datetimes and fills a dict. The real logs
 in ../shared and our captures are repeated to length. The YARN line is made up; CSV and XML hold the sacct jobs.
+Repeated lines favour the formats' small caches of host lists and requests a little.
 """
 
 import gzip

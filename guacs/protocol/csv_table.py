@@ -100,6 +100,8 @@ class TableReader:
     def survey(self, head: str) -> None:
         """Find the header in the table's first lines, and how the rows below it spell dates and numbers."""
         lines = head.split("\n")
+        if "\r" in lines[0].strip():
+            raise InvalidValue("its lines end in bare carriage returns, as on old Macs; save it again as CSV UTF-8")
         found = [(number, *header) for number, line in enumerate(lines) if (header := self._as_header(line))]
         if not found:
             raise InvalidValue(f"no header was found; the first row must name the columns, such as {self._example}")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from io import TextIOWrapper
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
@@ -42,5 +43,7 @@ def write_rows(columns: Sequence[str], rows: Iterable[Sequence[object]], to: str
 
 
 def _write(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # an export does not depend on the locale
     sys.stdout.writelines(lines)
     sys.stdout.flush()

@@ -108,13 +108,14 @@ def decimal_mark(text: str) -> str | None:
 
 def plain_number(text: str, mark: str | None = None) -> str:
     """The number with a decimal point and no grouping. Text that is no number comes back as it is."""
+    text = text.replace("\N{MINUS SIGN}", "-")
     if _SPACED.fullmatch(text):
         text = re.sub(r"[^\d.,+-]", "", text)
     if two_readings := _TWO_READINGS.fullmatch(text):
         if mark is None and two_readings[1] == ",":
             raise InvalidValue("is ambiguous: the comma may mark thousands or decimals; write the number without it")
     else:
-        mark = decimal_mark(text)
+        mark = POINT if _WITH_POINT.fullmatch(text) else COMMA if _WITH_COMMA.fullmatch(text) else None
     if mark == COMMA:
         return text.replace(".", "").replace(",", ".")
     return text.replace(",", "") if mark == POINT else text

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from io import TextIOWrapper
 from tempfile import SpooledTemporaryFile
 
 from rich.cells import cell_len, set_cell_size
@@ -87,6 +88,8 @@ def _measured(columns: list[_Column], rows: Iterable[Sequence[object]]) -> Itera
             spool.write(json.dumps(texts) + "\n")
             count += 1
         spool.seek(0)
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a name's letters
         yield count, map(json.loads, spool)
 
 

@@ -11,12 +11,13 @@ An ad sums up every run of its job, so the record does too.
 """
 
 import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
-from publishers.formats.spellings import KIB, MIB, Outcome, epoch_time
+from publishers.formats.spellings import KIB, MIB, Outcome, epoch_time, number
 
 _REMOVED, _COMPLETED = 3, 4
 _ESCAPE = re.compile(r'\\(["\\])')
@@ -40,10 +41,8 @@ class Ad:
         """The first that is a number."""
         for name in names:
             if name in self._values:
-                try:
-                    return float(self._values[name])
-                except ValueError:
-                    continue
+                with suppress(InvalidValue):
+                    return number(self._values[name], name)
         return None
 
     def count(self, *names: str, unit: int = 1) -> int | None:

@@ -14,8 +14,8 @@ from typing import Any
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
-from publishers.formats.base import Events, Format, Lines, LogFile
-from publishers.formats.sacct_columns import XDMOD_HEADER, Columns, Row, columns_of, is_header
+from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFile
+from publishers.formats.sacct_columns import ADVICE, XDMOD_HEADER, Columns, Row, columns_of, is_header
 from publishers.formats.slurm_terms import ending, hosts, numbers_in, time_limit, trackable, unknown_state
 from publishers.formats.spellings import (
     FAILED,
@@ -36,6 +36,7 @@ _POLLED_COLUMNS = (
 )
 # Unless states are named, sacct leaves out a job that was cancelled while it was held.
 _POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
+_SETTLING_SECONDS = 120
 _JOB_ID = r"\d+(?:_\d+|_\[[^\]|]*\]?|\+\d+)?"
 _IS_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
 _UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"}
@@ -82,8 +83,12 @@ class Sacct(Format):
             return self._step(row, held if held and held["id"] == job else None)
         if row.cluster and file.state.setdefault("cluster", row.cluster) != row.cluster:
             self.warn(f"{file.name} has jobs of several clusters, whose ids may clash; give each its own --source")
-        events = self._job(row, file)
+        events = None if _is_provisional(row, file) else self._job(row, file)
         return self._hold(row, events, columns, "header" in file.state)
+
+    @Lines(looks_like=r'\A\{(?s:.*)"(?i:slurm)": *\{')
+    def json_output(self, line: str, file: LogFile) -> Events:
+        raise UnreadableFile(f"this is sacct's JSON, whose layout changes with each release; {ADVICE}")
 
     def flush(self, now: datetime | None) -> Iterable[Event]:
         return self._release()
@@ -181,6 +186,17 @@ class Sacct(Format):
             return make(record)
         ranges = tasks.rstrip("]").partition("%")[0]
         return [event for task in numbers_in(ranges) for event in make(record._replace(job_id=f"{job}_{task}"))]
+
+
+def _is_provisional(row: Row, file: LogFile) -> bool:
+    """A short job's end can reach the database before its start, and an array task then shows under another id.
+
+    Polls overlap, so a later one brings the job as it should be.
+    """
+    if row.name != "allocation" or row.partition or file.state.get("header") != _POLLED_COLUMNS.replace(",", "|"):
+        return False
+    end = _time(row.end, file)
+    return end is None or (file.modified - end).total_seconds() < _SETTLING_SECONDS
 
 
 def _time(text: str, file: LogFile) -> datetime | None:

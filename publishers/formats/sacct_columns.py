@@ -13,7 +13,7 @@ XDMOD_HEADER = (
     "JobID|JobIDRaw|Cluster|Partition|QOS|Account|Group|GID|User|UID|Submit|Eligible|Start|End|Elapsed|ExitCode|State|"
     "NNodes|NCPUS|ReqCPUS|ReqMem|ReqTRES|AllocTRES|Timelimit|NodeList|JobName"
 )
-_ADVICE = "run sacct with --parsable2 and a --format that has JobID, State, Start and End, such as --format=ALL"
+ADVICE = "run sacct with --parsable2 and a --format that has JobID, State, Start and End, such as --format=ALL"
 _HEADER = re.compile(r"\s*[A-Za-z]\w*(\W+?)\w[\w\W]*")
 _JOB_ID_TITLE = re.compile(r"\bJobID(Raw)?\b", re.IGNORECASE)
 _FREE_TEXT = {"jobname", "submitline", "constraints", "comment", "admincomment", "systemcomment", "workdir", "extra"}
@@ -101,10 +101,10 @@ class Columns:
         first_gap = _HEADER.fullmatch(header)
         self.separator = first_gap[1] if first_gap else "|"
         if self.separator.startswith(" "):
-            raise UnreadableFile(f"this is sacct's layout for the screen, which cuts values short; {_ADVICE}")
+            raise UnreadableFile(f"this is sacct's layout for the screen, which cuts values short; {ADVICE}")
         self._titles = titles = [title.strip().lower() for title in header.split(self.separator)]
         if missing := [title for title in ("State", "End") if title.lower() not in titles]:
-            raise UnreadableFile(f"the header has no {' and no '.join(missing)} column; {_ADVICE}")
+            raise UnreadableFile(f"the header has no {' and no '.join(missing)} column; {ADVICE}")
         places = [[titles.index(title) for title in wanted.split() if title in titles] for wanted in _TITLES]
         self._pick = itemgetter(*[found[0] if found else len(titles) for found in places])
         self.ends_with_name = titles[-1] == "jobname"
@@ -128,7 +128,7 @@ class Columns:
         free.sort(key=lambda place: (titles[place] != "jobname", titles[place] != "submitline"))
         if spare < 0 and len(cells) > 1 and any(place < len(cells) for place in free):
             raise Unfinished
-        if any(later.count(self.separator) >= len(titles) - 1 for later in line.split("\n")[1:]):
+        if any(self._is_row(later.split(self.separator)) for later in line.split("\n")[1:]):
             raise Unfinished  # a row of its own, so that the one before it will be rejected as cut short
         shares = [{place: spare} for place in free]
         shares += [{free[0]: few, place: spare - few} for place in free[1:] for few in range(1, min(spare, 20))]
@@ -136,9 +136,13 @@ class Columns:
             joined = cells.copy()
             for place, count in sorted(share.items()):
                 joined[place : place + count + 1] = [self.separator.join(joined[place : place + count + 1])]
-            if all(_SHAPES[t].fullmatch(cell) for t, cell in zip(titles, joined, strict=True) if t in _SHAPES):
+            if self._is_row(joined):
                 return joined
         raise InvalidValue(f"the line has {len(cells)} columns, where {len(titles)} were expected")
+
+    def _is_row(self, cells: list[str]) -> bool:
+        titled = zip(self._titles, cells, strict=True)
+        return len(cells) == len(self._titles) and all(_SHAPES[t].fullmatch(cell) for t, cell in titled if t in _SHAPES)
 
 
 @lru_cache(maxsize=16)

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -31,6 +30,7 @@ _from_timestamp = datetime.fromtimestamp
 _TIMES = ("submit_time", "start_time", "end_time")
 _YEAR_5000 = 10**11
 _CLOCK = re.compile(r"(?:(\d+)[-:](?=\d+:\d+:))?(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?)", re.ASCII)
+_MINUTES_AND_SECONDS = {f":{second // 60:02d}:{second % 60:02d}": float(second) for second in range(3600)}
 _SIZE = re.compile(r"(\d+(?:\.\d*)?) ?([kmgtp]?)(?:i?b|(w))?", re.ASCII | re.IGNORECASE)
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 
@@ -55,7 +55,8 @@ def frozen(record: Record) -> dict[str, Any]:
 
 
 def thawed(values: dict[str, Any]) -> Record:
-    return Record(**values | {name: _from_timestamp(values[name], UTC) for name in _TIMES if name in values})
+    times: dict[str, Any] = {name: _from_timestamp(values[name], UTC) for name in _TIMES if name in values}
+    return Record(**values | times)
 
 
 def epoch_time(since_1970: str | float | None, name: str = "the time") -> datetime | None:
@@ -73,7 +74,7 @@ def epoch_time(since_1970: str | float | None, name: str = "the time") -> dateti
 
 def split_pairs(pairs: list[str]) -> dict[str, str]:
     """Each `key=value`, or ValueError. Written with no Python loop, which would take a third of a line's time."""
-    return dict(map(str.split, pairs, repeat("="), repeat(1)))  # type: ignore[arg-type]
+    return dict(map(str.split, pairs, repeat("="), repeat(1)))
 
 
 def number(text: str, name: str) -> float:
@@ -93,9 +94,10 @@ def whole(text: str, name: str) -> int:
         raise InvalidValue(f"{name} {quoted(text)} is not a whole number") from None
 
 
-@lru_cache(maxsize=4096)
 def clock_seconds(text: str, name: str) -> float:
     """Seconds, or [[[D-]HH:]MM:]SS[.fff]."""
+    if (within_hour := _MINUTES_AND_SECONDS.get(text[-6:])) is not None and text[:-6].isdecimal():
+        return int(text[:-6]) * 3600 + within_hour
     parts = _CLOCK.fullmatch(text)
     if not parts:
         raise InvalidValue(f"{name} {quoted(text)} is neither HH:MM:SS nor seconds")

@@ -42,6 +42,8 @@ class Swf(Format):
             submit, wait, run, allocated, cpu, memory, asked_cpus, asked_time, asked_memory = map(float, measures)
         except ValueError as error:
             raise InvalidValue(f"a field is not a number: {error}") from None
+        if not abs(submit + wait + run + allocated + cpu + memory + asked_cpus + asked_time + asked_memory) < 1e15:
+            raise InvalidValue("a field is out of range")
 
         if outcome := _WHOLE_JOB.get(state):
             header["summed_up"] = job
@@ -51,8 +53,12 @@ class Swf(Format):
             return None  # another line holds the whole job
         elif submit < 0:
             submit = self.recall("part_ended", job, forget=True) or submit
-        if submit < 0:
-            raise InvalidValue("the job has no submit time, so its end is not known")
+        is_dated = submit >= 0
+        if is_dated:
+            header["last_submit"] = submit
+        else:  # jobs are listed in the order of their submission
+            submit = header.get("last_submit", 0)
+            self.warn(f"{file.name} has jobs with no submit time; each is placed just after the job before it")
         if "unixstarttime" not in header:
             self.warn(f"{file.name} has no UnixStartTime header, so its times count from 1970")
 
@@ -82,7 +88,7 @@ class Swf(Format):
                 wall_time=run if ran else None,
                 processors=processors,
                 status=outcome[0],
-                submit_time=datetime.fromtimestamp(int(submitted), UTC),
+                submit_time=datetime.fromtimestamp(int(submitted), UTC) if is_dated else None,
                 requested_time=asked_time if asked_time > 0 else None,
                 requested_memory=int(asked_memory * asked_for * KIB) if asked_memory > 0 and asked_for else None,
                 resident_memory=int(memory * processors * KIB) if memory >= 0 and processors else None,

@@ -118,7 +118,7 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
     cpu: dict[str, float] = {}
     hosts: list[str] = []
     for element in _leaves(record):
-        name, text = _plain(element.tag), element.text or ""
+        name, text = _plain(str(element.tag)), element.text or ""
         attributes = {_plain(key): value for key, value in element.items()}
         if name == "recordidentity":
             text = attributes.get("recordid", "")
@@ -148,7 +148,7 @@ def _leaves(record: Element) -> list[Element]:
     """Other extensions are left shut: a file transfer has a StartTime of its own."""
     leaves: list[Element] = []
     for child in record.iterchildren("*"):
-        if len(child) and _plain(child.tag) in ("jobidentity", "useridentity"):
+        if len(child) and _plain(str(child.tag)) in ("jobidentity", "useridentity"):
             leaves += child.iterdescendants("*")
         else:
             leaves.append(child)

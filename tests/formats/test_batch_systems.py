@@ -191,6 +191,18 @@ def test_swf_with_no_header_and_no_wait_starts_at_the_submit_time():
     assert "no UnixStartTime" in reading.said
 
 
+def test_an_swf_job_with_no_times_follows_the_job_before_it():
+    jobs = "7 120 -1 60 1 -1 -1 1 -1 -1 1 1 1 -1 -1 -1 -1 -1\n8" + " -1" * 17 + "\n"
+    reading = read("swf", SWF_HEADER + jobs)
+    has(reading.records[0], job_id="8", end_time=utc("2026-03-10T12:02"), submit_time=None, start_time=None)
+    assert reading.is_clean and "no submit time" in reading.said
+
+
+@pytest.mark.parametrize("number", ["inf", "nan", "9" * 30])
+def test_an_absurd_swf_number_is_rejected(number):
+    assert ":5: a field is out of range" in read("swf", f"{SWF_HEADER}7 0 0 60 1 -1 -1 1 {number}{' 1' * 9}\n").said
+
+
 def test_a_preempted_swf_job_is_counted_once():
     whole, *parts = (
         f"7 {submit} {wait} {run} 1 -1 -1 1 -1 -1 {state} 1 1 -1 -1 -1 -1 -1\n"

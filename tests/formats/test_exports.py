@@ -114,6 +114,13 @@ def test_a_piped_table_has_only_fields_with_values_and_cuts_nothing(written):
     ]
 
 
+@pytest.mark.parametrize(("to", "name"), [("csv", "ação".encode()), ("table", rb"a\xe7\xe3o")])
+def test_an_ascii_locale_loses_no_name(monkeypatch, to, name):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    write_records([Record(job_name="ação")], to)
+    assert name in sys.stdout.buffer.getvalue()
+
+
 def test_a_table_cannot_drive_the_terminal(written):
     assert written([Record(job_name="\x1b[2J\n\x9b\u202e")], "table").splitlines()[1:] == [r"\x1b[2J\n\x9b\u202e"]
 

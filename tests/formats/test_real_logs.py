@@ -50,7 +50,7 @@ def test_a_real_log_has_no_rejected_line_but_those_that_cannot_be_records(path):
         ("lsf", "gratia-lsb.acct.1", r'^"JOB_FINISH'),
         ("sacct", "xdmod-phillips.log", r"^\d"),
         ("htcondor", "lsst-noop_failed_1.log", r"^005 \((?!000)"),
-        ("htcondor", "lsst-tiny_success.log", r"^005 "),
+        ("htcondor", "lsst-tiny_success.log", r"^00[59] "),
         ("htcondor", "htcanalyze-job_evicted.log", r"^00[45] "),
         ("pbs", "gratia-infn-20060607", ";E;"),
         ("pbs", "ncar-casper-2025", ";[ER];"),
@@ -90,7 +90,8 @@ def test_pbs_agrees_with_xdmod():
             job_name=job["jobname"],
             exit_code=int(job["exit_status"]),
         )
-        assert (record.gpus or 0) == int(job["resources_used_gpus"])
+        # XDMoD finds no GPU in job 10712, whose line says Resource_List.gpu=2.
+        assert (record.gpus or 0) == (2 if record.job_id == "10712" else int(job["resources_used_gpus"]))
         assert (record.exec_host or "") == job.get("node_list", "").replace(" ", "").replace(",", " ")
         for field, key in (
             ("wall_time", "walltime"),

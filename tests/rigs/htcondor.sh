@@ -70,11 +70,6 @@ has_started() {
     grep -q "^001 (0*${1%.*}\.000\." "$pool/log/EventLog"
 }
 
-# has_runs SOURCE COUNT
-has_runs() {
-    [ "$(guacs query "count(/*/g:JobHistory[g:Source='$1'])")" -ge "$2" ]
-}
-
 history_is_whole() {
     [ "$(grep -c '^\*\*\*' "$pool/spool/history")" = "$(wc -l < /mnt/jobs.tsv)" ]
 }
@@ -99,7 +94,6 @@ as_alice condor_rm "$running"
 
 wait_until 120 history_is_whole
 cp "$pool/spool/history" "$pool/log/EventLog" /mnt
-wait_until 60 has_runs history 5
-wait_until 60 has_runs events 5
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$(wc -l < /mnt/jobs.tsv)" history events
 kill "$history" "$events"
 wait "$history" "$events"

@@ -63,7 +63,7 @@ END
 start_database() {
     install -d -o mysql -g mysql /run/mysqld /run/mysqld/data
     local options=(--no-defaults --user=mysql --datadir=/run/mysqld/data --innodb-log-file-size=8M)
-    mariadb-install-db "${options[@]}" --skip-test-db > /dev/null
+    mariadb-install-db "${options[@]}" --skip-test-db &> /var/log/mariadb-install.log
     mariadbd "${options[@]}" --bind-address=127.0.0.1 --socket=/run/mysqld/mysqld.sock \
         --character-set-server=utf8mb4 2> /var/log/mariadb.log &
     wait_until 120 mariadb -e 'select 1'

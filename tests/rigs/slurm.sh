@@ -34,7 +34,7 @@ run_jobs_that_are_withdrawn() {
     sleep 1
     scontrol requeue "$job"
     wait_until 120 job_is "$job" PENDING
-    scontrol update JobId="$job" StartTime=now
+    scontrol update JobId="$job" StartTime=now+3 # a start in the second of the requeue is refused
 }
 
 run_a_job_that_is_suspended() {
@@ -45,11 +45,6 @@ run_a_job_that_is_suspended() {
     sleep 3
     scontrol resume "$job"
     touch /tmp/resumed
-}
-
-# has_every_run SOURCE
-has_every_run() {
-    [ "$(guacs query "count(/*/g:JobHistory[g:Source='$1'])")" -ge "$(grep -c '^JobId=' /var/log/slurm/jobcomp.log)" ]
 }
 
 start_accounting
@@ -66,8 +61,8 @@ run_a_job_that_is_suspended
 wait_until 180 queue_is_empty
 
 cp /var/log/slurm/{jobcomp,slurmctld}.log /mnt
-wait_until 60 has_every_run logs
-wait_until 60 has_every_run polled
+runs=$(grep -c ^JobId= /mnt/jobcomp.log)
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$runs" logs polled
 sacct --duplicates --parsable2 --jobs="$(cut -f2 /mnt/jobs.tsv | paste -sd,)" --format=ALL > /mnt/sacct-all.txt
 kill "$following" "$polling"
 wait "$following" "$polling"
