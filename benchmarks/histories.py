@@ -1,0 +1,80 @@
+"""Sites that hold any number of records from the real traces. A smaller history is the start of a larger one."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+
+import click
+
+from benchmarks.figures import SHARED
+from guacs.protocol.events import Event
+from guacs.protocol.record import FIELDS, Record
+from guacs.store import schema
+from guacs.store.database import Database
+from guacs.store.ingest import store_events
+from publishers.formats.swf import trace_records
+from tests.support.site import Site
+
+_CACHE = Path(gettempdir()) / f"guacs-histories-{os.getuid()}"
+_FILE = "guacs.db"
+_BATCH = 10_000
+# Longer than all of the traces together span, so that no repeat overlaps another
+_SHIFT = timedelta(days=20 * 365.25)
+_TIMES = [field.attribute for field in FIELDS if field.kind.name == "time"]
+
+
+def real_records(size: int) -> Iterator[Record]:
+    """Each trace is a Source. When the traces run out they begin again, twenty years later."""
+    traces = sorted((SHARED / "traces").glob("*.swf.gz"))
+    if not traces:
+        raise click.ClickException(f"this benchmark needs the job traces in {SHARED / 'traces'}")
+    endless = (
+        _moved(record, trace.name.partition(".swf")[0], repeat * _SHIFT)
+        for repeat in count()
+        for trace in traces
+        for record in trace_records(trace)
+    )
+    return islice(endless, size)
+
+
+def _moved(record: Record, source: str, shift: timedelta) -> Record:
+    times = {name: time + shift for name in _TIMES if shift and (time := getattr(record, name))}
+    return record._replace(source=source, **times)
+
+
+def database_file(size: int) -> Path:
+    """A SQLite database in UTC, built once and kept in the temporary folder. Copy it before changing it."""
+    migrations = sorted(Path(schema.__file__).with_name("migrations").glob("versions/*.py"))
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()[:12]
+    kept = _CACHE / f"{size}-{version}.db"
+    if not kept.exists():
+        click.echo(f"  building {size:,} records in {kept}", err=True)
+        _CACHE.mkdir(mode=0o700, exist_ok=True)
+        with TemporaryDirectory(dir=_CACHE) as folder:
+            _fill(Path(folder), size)
+            (Path(folder) / _FILE).replace(kept)
+    return kept
+
+
+def _fill(folder: Path, size: int) -> None:
+    events = map(Event.ended, real_records(size))
+    with closing(Database.open(f"sqlite:///{_FILE}", folder, create=True)) as database:
+        while batch := list(islice(events, _BATCH)):
+            with database.write() as connection:
+                store_events(connection, database, batch, None, notify=False)
+
+
+@contextmanager
+def site_with(size: int) -> Iterator[Site]:
+    """A running service with its own copy of a history of that many records."""
+    with TemporaryDirectory() as folder:
+        site = Site(Path(folder) / "site")
+        shutil.copyfile(database_file(size), site.folder / _FILE)
+        with site:
+            yield site
