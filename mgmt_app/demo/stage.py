@@ -1,0 +1,125 @@
+"""A temporary folder, and the `guacs` processes that run in it. Leaving the stage ends them all."""
+
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock, Thread
+from typing import Any, Self, TypeVar
+
+from guacs.protocol.errors import GuacsError
+
+_PATIENCE_SECONDS = 180
+_SECONDS_TO_STOP = 5
+_POLL_SECONDS = 0.02
+_TASKS_AT_ONCE = 32
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One running command. `log` takes its output."""
+
+    name: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    @property
+    def output(self) -> str:
+        return self.log.read_text(errors="replace").strip()
+
+    def check_alive(self) -> None:
+        if self.process.poll() is not None:
+            raise self.failure()
+
+    def failure(self) -> GuacsError:
+        last_lines = "\n".join(self.output.splitlines()[-15:])
+        return GuacsError(f"`guacs {self.name}` ended with status {self.process.returncode}:\n{last_lines}")
+
+    def wait_for(self, condition: Callable[[], Result | None], what: str) -> Result:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (result := condition()):
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise GuacsError(f"gave up waiting for {what} after {_PATIENCE_SECONDS} s:\n{self.output}")
+            time.sleep(_POLL_SECONDS)
+        return result
+
+    def announced(self, pattern: str) -> str:
+        return self.wait_for(lambda: re.search(pattern, self.output), f"`guacs {self.name}` to start")[0]
+
+
+class Stage:
+    def __init__(self) -> None:
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._numbers = itertools.count(1)
+        self._lock = Lock()
+        self._is_closed = False
+        self._threads = ThreadPoolExecutor(_TASKS_AT_ONCE)
+
+    def __enter__(self) -> Self:
+        self.folder = Path(tempfile.mkdtemp(prefix="guacs-"))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Signals interrupt only the main thread, and Python waits for this one before it exits.
+        closing = Thread(target=self._close)
+        closing.start()
+        closing.join()
+
+    def begin(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        return self._threads.submit(task, *arguments)
+
+    def start(self, *arguments: str | Path, environment: Mapping[str, str] = {}, attached: bool = False) -> Part:
+        """An `attached` command has our standard input and error."""
+        # In another thread, so that no signal can come between starting a process and noting it.
+        return self.begin(self._start, list(map(str, arguments)), environment, attached).result()
+
+    def run(self, *arguments: str | Path, environment: Mapping[str, str] = {}) -> str:
+        """The output of a command that must succeed."""
+        part = self.start(*arguments, environment=environment)
+        if part.process.wait():
+            raise part.failure()
+        return part.output
+
+    def _start(self, arguments: list[str], environment: Mapping[str, str], attached: bool) -> Part:
+        # The user's own GUACS_URL and the like must not lead a part to a real site.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GUACS_")}
+        with self._lock:
+            if self._is_closed:
+                raise GuacsError("stopped")
+            log = self.folder / f"{next(self._numbers)}-{arguments[0]}.log"
+            with log.open("wb") as output:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "guacs", *arguments],
+                    stdin=None if attached else subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=None if attached else output,
+                    env={**inherited, "XDG_STATE_HOME": str(self.folder / "state"), **environment},
+                )
+            self._processes.append(process)
+        return Part(arguments[0], process, log)
+
+    def _close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for process in self._processes:
+            process.terminate()
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        for process in self._processes:
+            try:
+                process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        self._threads.shutdown(cancel_futures=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
