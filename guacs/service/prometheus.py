@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 from string import Template
 from typing import Any
 
@@ -89,7 +90,7 @@ class Prometheus:
             for host, points in ask(self._queries[metric]).items():
                 found.setdefault(host, []).append(window.series(metric, True, points))
         skews = ask(_SKEW) if found else {}
-        return found, {host: round(min((each.mean for each in skews[host]), key=abs)) for host in skews}
+        return found, {host: round(median(each.mean for each in skews[host])) for host in skews}
 
     def hosts(self, start: int, end: int) -> list[HostActivity]:
         answer = self._ask(self._queries["cores"], ".+", start, end)

@@ -92,7 +92,8 @@ class Block:
         position = content.index(b"\n") + 1
         for metric, length in json.loads(content[:position]).items():
             self._columns[metric] = []
-            for column in map(array, _COLUMN_TYPES[self._format]):
+            for code in _COLUMN_TYPES[self._format]:
+                column = array(code)
                 column.frombytes(content[position : (position := position + length * column.itemsize)])
                 self._columns[metric].append(_little_endian(column))
 

@@ -58,7 +58,8 @@ class Jobs:
     def __init__(self, connection: Connection, job_ids: Iterable[str | None], also: Iterable[Record] = ()) -> None:
         self._runs: defaultdict[tuple[Any, Any], dict[Any, Record]] = defaultdict(dict)
         self._rows: defaultdict[tuple[Any, Any], dict[tuple[Any, ...], Row]] = defaultdict(dict)
-        ids, runs = list(set(job_ids)), []
+        ids = list(set(job_ids))
+        runs: list[Record] = []
         for first in range(0, len(ids), _JOBS_A_STATEMENT):
             some = ids[first : first + _JOBS_A_STATEMENT]
             runs += map(from_row, connection.execute(select(*RECORD_COLUMNS).where(history.c.job_id.in_(some))))
@@ -97,7 +98,8 @@ class Jobs:
 
     def contents(self, run: Record) -> tuple[dict[str, str], list[Execution]]:
         """A run's own parameters, and its executions in order."""
-        parameters, found = {}, []
+        parameters: dict[str, str] = {}
+        found = []
         for row in self.rows_of(run):
             if row["owner"] in ("", run.user_name):
                 execution = _execution(row | _NAMELESS if _is_forgotten(run) else row)

@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -81,8 +81,7 @@ def read_series(
     # A short name that fits hosts of several domains means none of them.
     found = by_name[host] if host in by_name or len(by_name) != 1 else by_name.popitem()[1]
     series = [window.series(metric, job_id is None, points) for metric, points in sorted(found.items()) if points]
-    absolute: Callable[[int], int] = abs
-    return series, max((skew for skew in skews if skew is not None), key=absolute, default=None)
+    return series, max((skew for skew in skews if skew is not None), key=abs, default=None)
 
 
 def reporting_hosts(connection: Connection, start: int, end: int) -> list[HostActivity]:

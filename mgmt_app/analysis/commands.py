@@ -1,0 +1,84 @@
+"""`guacs analyze`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from guacs.protocol.errors import GuacsError, quoted
+from guacs.protocol.options import client_options, output_option, selection_options
+
+if TYPE_CHECKING:
+    from guacs.protocol.client import Client
+    from guacs.protocol.selection import Selection
+
+_USUAL_LAST, _USUAL_LAST_FOR_LISTS = 20, 200
+
+
+@click.command()
+@selection_options
+@click.option("--application", metavar="NAME", help="Only executions of this program, or jobs of this name.")
+@click.option("--exit-code", type=int, help="Only executions, or jobs without any, that ended with this code.")
+@click.option("--last", type=click.IntRange(1, 1000), metavar="N", help="The last N allocations: 20, or 200 in lists.")
+@click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Only this metric. May be repeated.")
+@click.option("--level", type=click.Choice(["allocation", "execution", "node"]), help="What each row is about.")
+@click.option("--compare", is_flag=True, help="Put the runs of --application side by side.")
+@click.option("--idle", is_flag=True, help="List the allocations that left their cores idle.")
+@click.option("--unbalanced", is_flag=True, help="List the allocations whose nodes worked unevenly.")
+@output_option()
+@client_options
+def analyze(
+    client: "Client",
+    selection: "Selection",
+    application: str | None,
+    exit_code: int | None,
+    last: int | None,
+    metrics: tuple[str, ...],
+    level: str | None,
+    compare: bool,
+    idle: bool,
+    unbalanced: bool,
+    to: str,
+) -> None:
+    """Tie jobs to what their nodes were doing. With --job, say why it was slow."""
+    from guacs.protocol.correlation import Filters
+    from guacs.protocol.monitoring import Monitoring
+    from guacs.protocol.output import write_rows
+    from mgmt_app.analysis import findings, printing, tables, waste
+
+    if compare + idle + unbalanced > 1:
+        raise click.UsageError("give only one of --compare, --idle and --unbalanced")
+    if compare and not application:
+        raise click.UsageError("--compare needs --application")
+    is_list = idle or unbalanced
+    filters = Filters(
+        selection=selection,
+        application=application,
+        exit_code=exit_code,
+        last=last or (_USUAL_LAST_FOR_LISTS if is_list else _USUAL_LAST),
+        metrics=waste.CPU_METRICS if is_list else metrics,
+        points=1,
+    )
+    allocations = Monitoring(client).correlate(filters)[::-1]
+    if selection.job and not allocations:
+        raise GuacsError(f"no job {quoted(selection.job)} matches, among those that you may see")
+    if idle:
+        write_rows(*tables.idle_table(waste.idle_allocations(allocations)), to)
+    elif unbalanced:
+        write_rows(*tables.imbalance_table(waste.unbalanced_allocations(allocations)), to)
+    elif compare:
+        runs = printing.runs_of(allocations)
+        write_rows(*tables.side_by_side(runs, every_metric=bool(metrics), exact=to != "table"), to)
+    elif selection.job:
+        explained = [(each, findings.explain(each, findings.earlier_runs(client, each.record))) for each in allocations]
+        printing.print_jobs(explained, to, level)
+        return
+    else:
+        of_executions = application is not None or exit_code is not None
+        if level is None and of_executions:
+            items = printing.runs_of(allocations)
+        else:
+            items = printing.items_at(level or "allocation", allocations, within_executions=of_executions)
+        printing.print_selection(items, to, every_metric=bool(metrics))
+    printing.warn(allocations)
+    more = "; --last takes more" if len(allocations) == filters.last and not last else ""
+    click.echo(f"Allocations looked at: {len(allocations)}{more}.", err=True)
