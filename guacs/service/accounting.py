@@ -65,26 +65,24 @@ def get_changes(request: Request) -> Reply:
     view, database = request.require(Action.READ, JOB_HISTORY), request.runtime.database
     limit = min(number_in(request.body, "Limit", _USUAL_CHANGES) or _USUAL_CHANGES, _MOST_CHANGES)
     cipher = Fernet(base64.urlsafe_b64encode(database.key("change cursors")))
-    fingerprint, after = _fingerprint(view), 0
+    fingerprint, after = _fingerprint(view, changelog.restored(database)), 0
     if cursor := child_text(request.body, "Cursor"):
         try:
             content = cipher.decrypt(cursor.encode())
         except InvalidToken:
             raise InvalidValue("the Cursor is not one that this site gave out") from None
-        after = int.from_bytes(content[len(fingerprint) :])
-        with database.read() as connection:
-            restored = after > changelog.head(connection)
-        if restored or not content.startswith(fingerprint):
-            cause = "the site was restored from a backup" if restored else "what you may see has changed"
+        if not content.startswith(fingerprint):
+            cause = "what you may see has changed, or the site was restored from a backup"
             raise Refusal("g:StaleCursorFault", f"{cause}; drop your copy and start again with no Cursor")
+        after = int.from_bytes(content[len(fingerprint) :])
     changes, reached, more = changelog.history_changes(database, view, after, limit)
     request.records, request.fields = len(changes), view.fields
     return Reply(change_page_xml(ChangePage(changes, cipher.encrypt(fingerprint + reached.to_bytes(8)).decode(), more)))
 
 
-def _fingerprint(view: View) -> bytes:
+def _fingerprint(view: View, restored: int) -> bytes:
     grants = sorted(repr((sorted(each.fields), sorted(each.pseudonyms), each.rows)) for each in view.grants)
-    return hashlib.blake2b(repr(grants).encode() + view.pseudonym_key, digest_size=16).digest()
+    return hashlib.blake2b(repr((grants, restored)).encode() + view.pseudonym_key, digest_size=16).digest()
 
 
 OPERATIONS = [

@@ -77,7 +77,7 @@ def get_current_message(request: Request) -> Reply:
 
 def require_a_subscriber(request: Request) -> None:
     if not any(request.view(Action.SUBSCRIBE, topic) for topic in TOPICS):
-        request.require(Action.SUBSCRIBE, "any topic")
+        raise AccessDenied(request.runtime.gate.explain_refusal(request.caller, Action.SUBSCRIBE, "any topic"))
 
 
 def _filters(body: Element) -> list[Element]:

@@ -13,6 +13,7 @@ from guacs.store.database import Database
 from guacs.store.rows import to_seconds
 from guacs.store.tables import forgotten
 
+ALIAS_PREFIX = "forgotten-"
 _FORGOTTEN = select(forgotten)
 
 

@@ -51,6 +51,12 @@ def head(connection: Connection) -> int:
     return int(connection.scalar(_HEAD) or 0)
 
 
+def restored(database: Database) -> int:
+    """A number that changes whenever the database is restored from a backup."""
+    with database.read() as connection:
+        return int(connection.scalar(select(site.c.restored)) or 0)
+
+
 def to_notify(database: Database, after: int) -> tuple[list[LogEntry], int]:
     """A page of entries that subscribers are told of, and the id that it reaches."""
     with database.read() as connection:

@@ -75,6 +75,14 @@ class Database:
         with self.read() as connection:
             connection.execute(select(tables.site.c.last_change)).one()
 
+    def compact(self) -> None:
+        """Rewrite the files, so that what was deleted is not left in them."""
+        with self._clear_errors(), self._write_lock, self._writer.connect() as connection:
+            if not self.file:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)") if self.file else ("VACUUM FULL",):
+                connection.exec_driver_sql(statement)
+
     def key(self, purpose: str) -> bytes:
         """32 secret bytes that every process of the site agrees on."""
         return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)
@@ -152,7 +160,7 @@ def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
 
         @event.listens_for(engine, "connect")
         def prepare(driver: sqlite3.Connection, _: object) -> None:
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=FAST", f"cache_size=-{cache_kb}"):
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", f"cache_size=-{cache_kb}"):
                 driver.execute(f"PRAGMA {pragma}")
             driver.create_function("local_hour", 2, local_hour, deterministic=True)
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, case, false, func, literal, null, or_, select, true
 
-from guacs.protocol.record import FIELD
+from guacs.protocol.record import FIELD, Record
 from guacs.protocol.view import Comparison, Grant, RowTest, View
 from guacs.store.dialects import contains
 from guacs.store.rows import to_seconds
@@ -117,6 +117,17 @@ class Scope:
         if self.until:
             conditions.append(history.value("EndTime") < to_seconds(self.until))
         return conditions + [predicate.sql(history) for predicate in self.predicates]
+
+    def holds_start(self, start: Record) -> bool:
+        """Whether an open run passes the filters, going by its StartTime."""
+        time = start.start_time
+        return (
+            all(getattr(start, FIELD[name].attribute) == text for name, text in self.equalities.items())
+            and self.host in (None, *(start.exec_host or "").split())
+            and time is not None
+            and not (self.since and time < self.since)
+            and not (self.until and time >= self.until)
+        )
 
     def field_conditions(self, table: Projection) -> list[ColumnElement[bool]]:
         """The conditions that a roll-up can check too."""

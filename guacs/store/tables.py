@@ -19,6 +19,7 @@ site = Table(
     Column("resource_id", TEXT, primary_key=True),
     Column("secret", TEXT, nullable=False),
     Column("last_change", BigInteger, nullable=False),
+    Column("restored", BigInteger, nullable=False),  # where the changes resumed after the latest restore
     Column("rollup_zone", TEXT, nullable=False),
 )
 

@@ -31,11 +31,11 @@ def upgrade() -> None:
         "site",
         *_keys(TEXT, "resource_id"),
         *_required(TEXT, "secret"),
-        *_required(BigInteger, "last_change"),
+        *_required(BigInteger, "last_change restored"),
         *_required(TEXT, "rollup_zone"),
     )
     identity = {"resource_id": uuid.uuid4().urn, "secret": secrets.token_hex(32)}
-    op.bulk_insert(site, [{**identity, "last_change": 0, "rollup_zone": "UTC"}])
+    op.bulk_insert(site, [{**identity, "last_change": 0, "restored": 0, "rollup_zone": "UTC"}])
     _create_history()
     _create_rollups()
     _create_delivery()

@@ -1,0 +1,232 @@
+"""An administrator's commands. They run beside the database, and all but restore and move while the service runs."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from guacs.protocol.errors import GuacsError, quoted, suggestion
+from guacs.protocol.options import output_option, selection_options, site_option
+
+if TYPE_CHECKING:
+    from guacs.protocol.selection import Selection
+    from guacs.site import Site
+    from guacs.store.projection import Scope
+
+_yes_option = click.option("--yes", is_flag=True, help="Do it. Without this there is only a preview.")
+
+
+@click.group()
+def history() -> None:
+    """Mend the history: delete, reprice, close runs, share a Source."""
+
+
+@history.command()
+@site_option
+@output_option()
+def sources(site_folder: Path, to: str) -> None:
+    """List the Sources and the callers that may write to each."""
+    from guacs.protocol.output import write_rows
+    from guacs.store.sources import writers
+
+    with _site(site_folder) as site, site.database.read() as connection:
+        rows = [(name, " ".join(callers)) for name, callers in writers(connection).items()]
+    write_rows(["Source", "Callers"], rows, to)
+
+
+@history.command()
+@click.argument("source")
+@click.argument("caller")
+@site_option
+def share(source: str, caller: str, site_folder: Path) -> None:
+    """Let one more caller publish under a Source."""
+    from guacs.store import callers, sources
+
+    with _site(site_folder) as site, site.database.write() as connection:
+        for kind, name, known in (
+            ("Source", source, list(sources.writers(connection))),
+            ("caller", caller, list(callers.registrations(connection))),
+        ):
+            if name not in known:
+                raise GuacsError(
+                    f"there is no {kind} {quoted(name)}" + (f"; {suggestion(name, known)}" if known else "")
+                )
+        sources.share(connection, source, caller)
+    click.echo(f"{caller} may now publish under {source}.", err=True)
+
+
+@history.command()
+@site_option
+@selection_options
+@_yes_option
+def delete(site_folder: Path, selection: "Selection", yes: bool) -> None:
+    """Delete a Source's records, so that its logs can be published afresh."""
+    from guacs.store import amendments
+    from guacs.store.summaries import summarize
+
+    if not selection.source:
+        raise click.UsageError("name the Source with --source; `guacs history sources` lists them")
+    with _site(site_folder) as site:
+        scope = _scope(site, selection)
+        days = summarize(site.database, scope, ["day"], selection.zone(site.zone).key)
+        with site.database.read() as connection:
+            begun = [
+                start for start in amendments.open_runs_of(connection, selection.source) if scope.holds_start(start)
+            ]
+        span = f", which ended from {days[0].keys[0]} to {days[-1].keys[0]}" if days else ""
+        hours = sum(day.sums["CoreHours"].value or 0 for day in days)
+        what = (
+            f"{sum(day.jobs for day in days):,} records{span} ({hours:,.1f} core-hours), and {len(begun):,} open runs"
+        )
+        if yes:
+            amendments.delete_runs(site.database, scope)
+            with site.database.write() as connection:
+                amendments.delete_open_runs(connection, begun)
+    click.echo(f"Deleted {what}." if yes else f"This would delete {what}. Add --yes to do it.")
+
+
+@history.command()
+@site_option
+@selection_options
+@_yes_option
+def reprice(site_folder: Path, selection: "Selection", yes: bool) -> None:
+    """Apply today's tariffs to stored records. A Charge that came from a log stays."""
+    from guacs.protocol.values import format_decimal
+    from guacs.service.tariffs import pricing
+    from guacs.store import amendments
+
+    with _site(site_folder) as site:
+        if (price := pricing(site)) is None:
+            raise GuacsError("the site has no tariffs; add [[tariffs.rates]] to guacs.toml")
+        result = amendments.reprice(site.database, _scope(site, selection), price, apply=yes)
+    amounts = f"from {format_decimal(result.before)} to {format_decimal(result.after)} {site.currency}"
+    what = f"{result.runs:,} records, {amounts} in all"
+    click.echo(f"Repriced {what}." if yes else f"This would reprice {what}. Add --yes to do it.")
+
+
+@history.command()
+@site_option
+@click.option("--source", help="Only this Source.")
+@output_option()
+def running(site_folder: Path, source: str | None, to: str) -> None:
+    """List the runs that have started and not ended."""
+    from guacs.protocol.output import write_records
+    from guacs.store.amendments import open_runs_of
+
+    with _site(site_folder) as site, site.database.read() as connection:
+        starts = open_runs_of(connection, source)
+    write_records(starts, to)
+
+
+@history.command()
+@click.argument("job")
+@site_option
+@click.option("--source", help="Needed where several Sources have an open run of that JobId.")
+@click.option("--status", type=click.Choice(["aborted", "failed", "completed"]), default="aborted", show_default=True)
+@click.option("--end", metavar="TIME", help="When it ended. Without this it ends now, and its WallTime stays unknown.")
+def close(job: str, site_folder: Path, source: str | None, status: str, end: str | None) -> None:
+    """End a run whose end was never logged."""
+    from guacs.protocol.events import Event
+    from guacs.protocol.selection import parse_bound
+    from guacs.service.tariffs import pricing
+    from guacs.store.amendments import open_runs_of
+    from guacs.store.ingest import store_events
+
+    with _site(site_folder) as site, site.database.write() as connection:
+        starts = open_runs_of(connection, source, job)
+        if not starts:
+            raise GuacsError(f"job {quoted(job)} has no open run; `guacs history running` lists those that do")
+        if len(starts) > 1:
+            raise GuacsError(f"job {quoted(job)} is open in {', '.join(str(s.source) for s in starts)}; give --source")
+        [start] = starts
+        time = parse_bound(end) if end else datetime.now(UTC)
+        time = time.replace(tzinfo=time.tzinfo or site.zone, microsecond=0).astimezone(UTC)
+        wall_time = (time - start.start_time).total_seconds() if end and start.start_time else None
+        event = Event.ended(start._replace(end_time=time, wall_time=wall_time, status=status))
+        store_events(connection, site.database, [event], None, price=pricing(site))
+    click.echo(f"Closed job {job} of {start.source} as {status}.", err=True)
+
+
+@click.command()
+@click.argument("user")
+@site_option
+@_yes_option
+def forget(user: str, site_folder: Path, yes: bool) -> None:
+    """Anonymise one person, by UserName or GridId, keeping the totals."""
+    from guacs.store import forgetting
+
+    with _site(site_folder) as site:
+        with site.database.read() as connection:
+            person = forgetting.find(connection, user)
+        if not person.finished and not person.running:
+            raise GuacsError(f"no run has the UserName or GridId {quoted(user)}")
+        what = f"{len(person.finished):,} records and {len(person.running):,} open runs of {', '.join(map(quoted, person.names))}"
+        if yes:
+            click.echo(f"Anonymised {what}. They now belong to {forgetting.forget(site.database, user)}.")
+        else:
+            click.echo(f"This would anonymise {what}, for good. Add --yes to do it.")
+
+
+@click.group()
+def database() -> None:
+    """Back a site up, restore it, upgrade it, or move it to PostgreSQL."""
+
+
+@database.command()
+@click.argument("destination", type=click.Path(path_type=Path))
+@site_option
+def backup(destination: Path, site_folder: Path) -> None:
+    """Copy the database, settings and policies into a new folder. The service may keep running."""
+    from guacs.service.backups import back_up
+
+    with _site(site_folder) as site:
+        click.echo(f"Backed up {back_up(site, destination):,} records to {destination}.", err=True)
+
+
+@database.command()
+@click.argument("source", metavar="BACKUP", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@site_option
+@click.option("--database", "url", metavar="URL", help="Restore into this database, and use it from now on.")
+@click.option("--yes", is_flag=True, help="Replace a database that is in use.")
+def restore(source: Path, site_folder: Path, url: str | None, yes: bool) -> None:
+    """Bring a backup back, into a site or a new folder."""
+    from guacs.service import backups
+
+    runs = backups.restore(source, site_folder, url, replace=yes)
+    click.echo(f"Restored {runs:,} records. Publish the logs written since the backup again.", err=True)
+
+
+@database.command()
+@click.argument("url")
+@site_option
+def move(url: str, site_folder: Path) -> None:
+    """Copy everything into an empty database, and use that one from now on."""
+    from guacs.service import backups
+
+    with _site(site_folder) as site:
+        click.echo(f"Moved {backups.move(site, url):,} records. The old database is as it was.", err=True)
+
+
+@database.command()
+@site_option
+def upgrade(site_folder: Path) -> None:
+    """Migrate the database to this release now, rather than at the next start."""
+    from guacs.store.schema import REVISIONS
+
+    with _site(site_folder) as site:
+        site.database.check()
+    click.echo(f"The database is at version {REVISIONS[-1]}.", err=True)
+
+
+def _site(folder: Path) -> "Site":
+    from guacs.site import Site
+
+    return Site(folder)
+
+
+def _scope(site: "Site", selection: "Selection") -> "Scope":
+    from guacs.protocol.view import WHOLE_VIEW
+    from guacs.store.projection import Scope
+
+    return Scope(WHOLE_VIEW, selection.equalities, selection.host, *selection.period(site.zone))

@@ -1,0 +1,33 @@
+"""Expire records and audit entries, by the [retention] table of guacs.toml."""
+
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+
+from guacs.service.settings import Retention
+from guacs.site import Site
+from guacs.store import amendments, audit
+
+logger = logging.getLogger(__name__)
+
+_INTERVAL_SECONDS = 3600
+
+
+class Expiry:
+    def __init__(self, site: Site) -> None:
+        self._database = site.database
+        self._retention = site.settings("retention", Retention)
+        self._due = 0.0
+
+    def run_if_due(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _INTERVAL_SECONDS
+        now = datetime.now(UTC)
+        if (days := self._retention.history_days) and (
+            runs := amendments.expire(self._database, now - timedelta(days))
+        ):
+            logger.info("expired %d records that ended more than %d days ago", runs, days)
+        if days := self._retention.audit_days:
+            with self._database.write() as connection:
+                audit.expire(connection, now - timedelta(days))
