@@ -57,6 +57,8 @@ def parse(document: bytes, encoding: str | None = None) -> Element:
     except LookupError:
         raise InvalidValue(f"the encoding {encoding} is not known; use UTF-8") from None
     except etree.XMLSyntaxError as error:
+        if "Excessive depth" in error.msg:
+            raise InvalidValue("the XML is nested deeper than the limit of 256 elements") from None
         if b"<!DOCTYPE" not in document[:4096]:
             raise InvalidValue(f"the XML is not well-formed: {error.msg}") from None
     else:

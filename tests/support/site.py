@@ -37,7 +37,7 @@ class Site:
         self.log = folder / "service.log"
         self.url = None
         self.process = None
-        self._port = 0
+        self.port = 0
         self._tokens = {}
         self._clients = []
         guacs("init", folder, "--name", name, "--timezone", timezone, *(["--database", database] if database else []))
@@ -59,7 +59,7 @@ class Site:
         """Start the service, on the port that it had before."""
         earlier = self.log.stat().st_size if self.log.exists() else 0
         with self.log.open("ab") as log:
-            command = [*GUACS, "serve", "--site", self.folder, "--port", str(self._port), *options]
+            command = [*GUACS, "serve", "--site", self.folder, "--port", str(self.port), *options]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
 
         def announced():
@@ -68,7 +68,7 @@ class Site:
             return re.search(r"https?://127\.0\.0\.1:(\d+)/guacs", output)
 
         address = wait_for(announced, 120, "the service to start")
-        self.url, self._port = address[0], int(address[1])
+        self.url, self.port = address[0], int(address[1])
         return self
 
     def stop(self, how=signal.SIGTERM):
