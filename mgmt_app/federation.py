@@ -23,6 +23,7 @@ from guacs.protocol.selection import EVERYTHING, Selection
 from guacs.protocol.usage import TIME_KEYS
 from mgmt_app.answers import Answer, Cause, Gap, Value, listed
 from mgmt_app.federation_file import read_federation_file, site_named
+from mgmt_app.relay import relayed
 from mgmt_app.settings import FederationSettings, SiteEntry
 from mgmt_app.totals import Grouping, SiteSummary, Totals
 
@@ -172,10 +173,10 @@ class Federation:
     def all_jobs(
         self, selection: Selection = EVERYTHING, *, newest_first: bool = False
     ) -> Answer[Iterator[SiteRecord]]:
-        """Every selected run, as it arrives. A site that stops half-way raises ServiceUnavailable."""
+        """Every selected run, as it arrives. Any thread may read on. A site that stops half-way raises."""
 
         def records(member: Member) -> Iterable[Record]:
-            stream = member.client.records(selection, newest_first=newest_first)
+            stream = relayed(member.client.records(selection, newest_first=newest_first))
             return chain(list(islice(stream, 1)), stream)
 
         return self._merged(records, newest_first)
