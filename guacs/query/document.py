@@ -73,4 +73,4 @@ class Document:
         try:
             return self._text(clark)
         except AccessDenied:
-            return self._texts.setdefault(clark, "")
+            return ""

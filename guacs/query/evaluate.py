@@ -78,7 +78,7 @@ def named_fields(xpath: str, namespaces: Mapping[str, str]) -> set[str] | None:
 
 def record_predicate(xpath: str, view: View) -> Predicate:
     """An XPath predicate on one record, with `g` bound, as a filter for a Scope."""
-    expression = parse(xpath, {})
+    expression = parse(xpath, {}, is_predicate=True)
     check(expression, view, Document(view, {}))
     try:
         condition = Compiler(view).predicate(expression)
@@ -97,7 +97,7 @@ def _folded(expression: Expression, database: Database, selector: Selector) -> E
             if (count := count_from_rollups(database, selector.select(*expression.arguments).scope)) is not None:
                 return exactly(count)
     with database.read() as connection:
-        return Folder(selector, Totals(connection)).fold(expression)
+        return Folder(selector, Totals(connection, database.read_seconds)).fold(expression)
 
 
 def _is_cheap(expression: Expression) -> bool:

@@ -63,7 +63,10 @@ class _Token(NamedTuple):
     start: int
 
 
-def parse(xpath: str, namespaces: Mapping[str, str], longest: int = LONGEST_EXPRESSION) -> Expression:
+def parse(
+    xpath: str, namespaces: Mapping[str, str], longest: int = LONGEST_EXPRESSION, *, is_predicate: bool = False
+) -> Expression:
+    """Outside a predicate there is one context node, so `position()` and `last()` are read as 1."""
     xpath = xpath.strip()
     if len(xpath) > longest:
         raise LimitExceeded(f"the XPath is longer than the limit of {longest:,} characters; shorten or split it")
@@ -71,7 +74,7 @@ def parse(xpath: str, namespaces: Mapping[str, str], longest: int = LONGEST_EXPR
         raise InvalidValue("the XPath is empty; write one such as /*/g:JobHistory[g:Status='failed']")
     if storable(xpath) != xpath:
         raise InvalidValue(f"the XPath {quoted(xpath)} holds a character that XML cannot carry")
-    expression = _Parser(xpath, {**_BOUND, **namespaces}).whole()
+    expression = _Parser(xpath, {**_BOUND, **namespaces}, is_predicate).whole()
     layer = [expression]
     for _ in range(LONGEST_CHAIN):
         layer = [part for each in layer for part in (*operands_of(each), *predicates_of(each))]
@@ -81,14 +84,14 @@ def parse(xpath: str, namespaces: Mapping[str, str], longest: int = LONGEST_EXPR
 
 
 class _Parser:
-    def __init__(self, xpath: str, namespaces: Mapping[str, str]) -> None:
+    def __init__(self, xpath: str, namespaces: Mapping[str, str], is_predicate: bool) -> None:
         self._xpath = xpath
         self._namespaces = namespaces
         self._tokens = [_Token(str(each.lastgroup), each[0], each.start()) for each in _TOKEN.finditer(xpath)]
         self._tokens += [_Token("end", "", len(xpath))] * 2
         self._at = 0
         self._nesting = 0
-        self._open_predicates = 0
+        self._open_predicates = int(is_predicate)
 
     def whole(self) -> Expression:
         expression = self._operation()

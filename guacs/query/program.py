@@ -1,6 +1,6 @@
 """An expression as lxml runs it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -45,7 +45,11 @@ def _total(charges: list[Element]) -> Decimal:
     return sum((Decimal(charge.text or 0) for charge in charges), Decimal(0))
 
 
-_EXTENSIONS = {(GUACS, "seconds"): _seconds, (GUACS, "number-text"): _number_text, (GUACS, "sum"): _sum_exactly}
+_EXTENSIONS: dict[tuple[str, str], Callable[..., Any]] = {
+    (GUACS, "seconds"): _seconds,
+    (GUACS, "number-text"): _number_text,
+    (GUACS, "sum"): _sum_exactly,
+}
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Double, Grouping, and_, case, cast, false, func, or_, select, true, tuple_
@@ -76,9 +77,11 @@ class OneOf(Condition):
     texts: tuple[str, ...]
 
     def sql(self, history: Projection) -> ColumnElement[bool]:
-        if self.name in history.view.pseudonyms or len(self.texts) == 1:
-            return or_(*(history.equals(self.name, text) for text in self.texts))
-        return history.value(self.name).in_(self.texts)
+        value, view = history.value(self.name), history.view
+        # Looking for a pseudonym is slow, and they all have one length.
+        length = len(view.pseudonym(self.name, "")) if self.name in view.pseudonyms else None
+        masked = (history.equals(self.name, text) for text in dict.fromkeys(self.texts) if len(text) == length)
+        return or_(value.in_(self.texts) if self.texts[1:] else value == self.texts[0], *masked)
 
 
 @dataclass(frozen=True)
@@ -181,6 +184,11 @@ class Positioned(Condition):
 
     boundary: Boundary
     beyond: bool = False
+
+    @cached_property
+    def size(self) -> int:
+        """A boundary takes a statement that repeats all earlier conditions, so few fit in a plan."""
+        return 40
 
     def sql(self, history: Projection) -> ColumnElement[bool]:
         if (key := self.boundary.key(history)) is None:

@@ -1,12 +1,14 @@
 """Counts, sums and first values of the records in a scope."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, literal, select
 
+from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.record import FIELD, Record
 from guacs.store.database import Database
 from guacs.store.history import DOCUMENT_ORDER, RECORD_COLUMNS
@@ -27,6 +29,8 @@ class Totals:
     """All from one snapshot, and within one deadline."""
 
     connection: Connection
+    seconds: float | None = None
+    _began: float = field(default_factory=time.monotonic)
 
     def count(self, scope: Scope, names: Sequence[str] = ()) -> int:
         """Of the records or, given names, of those fields' values."""
@@ -56,6 +60,9 @@ class Totals:
         return Decimal(int(high or 0) * _SPLIT + int(low or 0)) / Quantity(name).per_unit
 
     def _shown(self, scope: Scope) -> Projection:
+        # PostgreSQL times each statement by itself.
+        if self.seconds and time.monotonic() - self._began > self.seconds:
+            raise LimitExceeded(f"the query passed the limit of {self.seconds:g} s; ask for fewer totals at once")
         return Projection(self.connection, history, scope.view)
 
     def _row(self, scope: Scope, totals: list[ColumnElement[Any]]) -> Sequence[Any]:

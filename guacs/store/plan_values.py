@@ -5,13 +5,14 @@ Numbers are doubles, as in XPath, and NULL stands for NaN.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Double, Grouping, Text, and_, case, cast, func, literal, not_
 
 from guacs.protocol.record import FIELD
+from guacs.protocol.values import CODE
 from guacs.store.dialects import is_sqlite
 from guacs.store.projection import Projection
 from guacs.store.rows import MILLIONTHS, MILLISECONDS
@@ -35,7 +36,7 @@ class Plan(ABC):
 
     @cached_property
     def _parts(self) -> list["Plan"]:
-        values = (getattr(self, name) for name in self.__match_args__)
+        values = (getattr(self, each.name) for each in fields(self))
         members = (member for value in values for member in (value if isinstance(value, tuple) else (value,)))
         return [member for member in members if isinstance(member, Plan)]
 
@@ -132,7 +133,9 @@ class Quantity(Numeric):
     def extent(self) -> Extent:
         kind = FIELD[self.name].kind
         finest = 1.0 if self.per_unit == 1 else _PRECISION / self.per_unit
-        return Extent(_LARGEST[kind.xml_type], finest, kind.name in ("time", "money") or self.name == "ExitCode")
+        if kind is CODE:
+            return Extent(2.0**32, signed=True)
+        return Extent(_LARGEST[kind.xml_type], finest, signed=kind.name in ("time", "money"))
 
     def sql(self, history: Projection) -> ColumnElement[Any]:
         value = cast(history.value(self.name), Double)
