@@ -1,0 +1,132 @@
+"""The console's routes: from a request to a desk, a page and its template."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
+from mgmt_app.answers import Cause
+from mgmt_app.web.desk import Desk, OwnDesks
+from mgmt_app.web.guard import Guard
+from mgmt_app.web.login import Logins, NotLoggedIn
+from mgmt_app.web.rendering import STATIC, render
+from mgmt_app.web.routes import ROUTES, Page
+from mgmt_app.web.visit import NoAnswer, NotFound, Visit
+
+_LARGEST_FORM = 16_384
+_STATUS_OF_ERROR = {NotFound: 404, AccessDenied: 403, ServiceUnavailable: 503}
+
+
+def application(desks: OwnDesks | Logins, host: str) -> Starlette:
+    routes: list[BaseRoute] = [Route(page.path, _endpoint(desks, page)) for page in ROUTES]
+    routes += [Route("/_static/plotly.min.js", _plotly), Mount("/_static", _Static(directory=STATIC))]
+    if isinstance(desks, Logins):
+        routes += _login_routes(desks)
+    routes.append(Route("/{path:path}", _no_such_page))
+    own_host = None if isinstance(desks, Logins) else host.lower()
+    return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=own_host)])
+
+
+def _endpoint(desks: OwnDesks | Logins, page: Page) -> Callable[[Request], Response]:
+    def endpoint(request: Request) -> Response:
+        try:
+            desk = (
+                desks.desk_of(request) if isinstance(desks, Logins) else desks.named(request.query_params.get("view"))
+            )
+        except NotLoggedIn:
+            if page.is_whole:
+                target = f"{request.url.path}?{request.url.query}".rstrip("?")
+                return RedirectResponse(f"/login?{urlencode({'next': target})}", 303)
+            advice = "log in, or send your token as Authorization: Bearer TOKEN"
+            return JSONResponse({"error": advice}, 401, {"WWW-Authenticate": "Bearer"})
+        except GuacsError as error:
+            if page.is_whole:
+                return render("problem.html", _status(error), error=str(error))
+            return JSONResponse({"error": str(error)}, _status(error))
+        views = desks.views if isinstance(desks, OwnDesks) else {}
+        return _answer(page, Visit(desk, page.path, request.query_params), views)
+
+    return endpoint
+
+
+def _answer(page: Page, visit: Visit, views: dict[str, Desk]) -> Response:
+    shown: dict[str, Any] | Response
+    status = 200
+    try:
+        shown = page.answer(visit)
+    except GuacsError as error:
+        status, message = _status(error), str(error)
+        if isinstance(error, NoAnswer):
+            causes = {gap.cause for gap in visit.gaps}
+            status = 400 if Cause.FAILED in causes else 503 if Cause.DOWN in causes else 403
+        if not page.template:
+            return JSONResponse({"error": " ".join([message, *(gap.message for gap in visit.gaps)])}, status)
+        shown = {"error": message}
+    if isinstance(shown, Response):
+        return shown
+    return render(page.template, status, **{"error": None, **shown}, visit=visit, page=page, views=views)
+
+
+def _status(error: GuacsError) -> int:
+    return next((status for kind, status in _STATUS_OF_ERROR.items() if isinstance(error, kind)), 400)
+
+
+def _login_routes(logins: Logins) -> list[Route]:
+    def form(request: Request, status: int = 200, error: str | None = None) -> Response:
+        return render("login.html", status, site=logins.site, target=_target(request), error=error)
+
+    async def log_in(request: Request) -> Response:
+        if request.method != "POST":
+            return form(request)
+        length = request.headers.get("content-length", "")
+        if not length.isdecimal() or int(length) > _LARGEST_FORM:
+            return form(request, 413, "that is too long to be a token")
+        token = str((await request.form(max_files=0)).get("token", ""))
+        response = RedirectResponse(_target(request), 303)
+        try:
+            await run_in_threadpool(logins.log_in, token, request, response)
+        except GuacsError as error:
+            return form(request, _status(error), str(error))
+        return response
+
+    def log_out(request: Request) -> Response:
+        response = RedirectResponse("/login", 303)
+        logins.log_out(request, response)
+        return response
+
+    return [Route("/login", log_in, methods=["GET", "POST"]), Route("/logout", log_out, methods=["POST"])]
+
+
+def _target(request: Request) -> str:
+    """Where to go after logging in, which can only be one of our own pages."""
+    target = request.query_params.get("next", "")
+    return target if any(page.is_whole and page.path == target.partition("?")[0] for page in ROUTES) else "/"
+
+
+def _no_such_page(_: Request) -> Response:
+    return render("problem.html", 404, error="there is no page at this address")
+
+
+def _plotly(_: Request) -> Response:
+    # Finding the package is enough, and importing it is slow.
+    package = find_spec("plotly")
+    assert package and package.origin, "plotly is a dependency"
+    script = Path(package.origin).parent / "package_data" / "plotly.min.js"
+    return FileResponse(script, headers={"Cache-Control": "max-age=86400"})
+
+
+class _Static(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response

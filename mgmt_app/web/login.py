@@ -1,0 +1,114 @@
+"""Who has logged in. Each person has a desk of their own, which holds their token and none of the console's."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from threading import Lock
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from guacs.protocol.errors import AccessDenied, InvalidValue
+from mgmt_app.federation import Federation
+from mgmt_app.web.desk import Desk
+
+_COOKIE = "guacs_session"
+_LIFETIME_SECONDS = 8 * 3600
+_SESSIONS_A_PERSON = 5
+_LONGEST_TOKEN = 512
+
+
+class NotLoggedIn(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Session:
+    desk: Desk
+    ends: float
+
+
+class Logins:
+    def __init__(self, federation: Federation) -> None:
+        self._federation = federation
+        self.site = federation.home.name
+        self._sessions: dict[str, _Session] = {}
+        self._lock = Lock()
+
+    def desk_of(self, request: Request) -> Desk:
+        """The home site has the last word on each request, so a token that is withdrawn there is out at once."""
+        self._end_stale()
+        if bearer := _bearer(request):
+            return self._desk_of_program(bearer)
+        return self._checked(request.cookies.get(_COOKIE, ""), "cookie")
+
+    def log_in(self, token: str, request: Request, response: Response) -> None:
+        key = secrets.token_urlsafe(32)
+        self._open(f"cookie {key}", token)
+        self._end(f"cookie {request.cookies.get(_COOKIE)}")
+        # Behind a proxy, only the browser knows that the connection is https.
+        secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+        response.set_cookie(_COOKIE, key, httponly=True, samesite="lax", secure=secure)
+
+    def log_out(self, request: Request, response: Response) -> None:
+        self._end(f"cookie {request.cookies.get(_COOKIE)}")
+        response.delete_cookie(_COOKIE, httponly=True)
+
+    def close(self) -> None:
+        for key in list(self._sessions):
+            self._end(key)
+
+    def _desk_of_program(self, token: str) -> Desk:
+        try:
+            return self._checked(token, "bearer")
+        except NotLoggedIn:
+            try:
+                return self._open(f"bearer {token}", token)
+            except (AccessDenied, InvalidValue):
+                raise NotLoggedIn from None
+
+    def _checked(self, secret: str, kind: str) -> Desk:
+        key = f"{kind} {secret}"
+        if not (session := self._sessions.get(key)):
+            raise NotLoggedIn
+        try:
+            session.desk.federation.home.client.disclosure()
+        except AccessDenied:
+            self._end(key)
+            raise NotLoggedIn from None
+        return session.desk
+
+    def _open(self, key: str, token: str) -> Desk:
+        token = token.strip()
+        if len(token) > _LONGEST_TOKEN or not (token.isascii() and token.isprintable()):
+            raise InvalidValue("that is not a token; paste the one line that `guacs caller add` printed")
+        federation = self._federation.as_person(token)
+        try:
+            desk = Desk(federation, federation.home.disclosure().caller)
+        except BaseException:
+            federation.close()
+            raise
+        with self._lock:
+            desk_in_use = self._sessions.setdefault(key, _Session(desk, time.monotonic() + _LIFETIME_SECONDS)).desk
+            own = [other for other, session in self._sessions.items() if session.desk.person == desk.person]
+        if desk_in_use is not desk:
+            desk.close()
+        for other in own[:-_SESSIONS_A_PERSON]:
+            self._end(other)
+        return desk_in_use
+
+    def _end_stale(self) -> None:
+        for key, session in self._sessions.copy().items():
+            if session.ends < time.monotonic():
+                self._end(key)
+
+    def _end(self, key: str) -> None:
+        with self._lock:
+            session = self._sessions.pop(key, None)
+        if session:
+            session.desk.close()
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""

@@ -1,0 +1,29 @@
+"""What follows from a group's sums. Each ratio is over just the jobs that have both of its sides."""
+
+from mgmt_app.totals import Total
+
+
+def summed(total: Total, name: str) -> float | None:
+    """`name` is Jobs, or a sum."""
+    value = total.jobs if name == "Jobs" else total.sums[name].value
+    return None if value is None else float(value)
+
+
+def failure_rate(total: Total) -> float | None:
+    return _mean(total, "Failed")
+
+
+def mean_wait(total: Total) -> float | None:
+    """In seconds."""
+    hours = _mean(total, "WaitHours")
+    return hours and hours * 3600
+
+
+def cpu_efficiency(total: Total) -> float | None:
+    used, held = summed(total, "MeasuredCpuHours"), summed(total, "MeasuredCoreHours")
+    return used / held if held and used is not None else None
+
+
+def _mean(total: Total, name: str) -> float | None:
+    value, counted = summed(total, name), total.jobs - total.sums[name].uncounted
+    return value / counted if counted and value is not None else None

@@ -1,0 +1,35 @@
+"""Fill in a template. Everything is escaped."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.responses import HTMLResponse
+
+from mgmt_app.answers import counted, listed
+from mgmt_app.web import measures, periods, wording
+
+STATIC = Path(__file__).with_name("static")
+
+_templates = Environment(
+    loader=PackageLoader("mgmt_app.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: wording.UNKNOWN if value is None else value,
+)
+_templates.globals["presets"] = periods.presets
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_templates.filters |= {
+    function.__name__: function
+    for function in (
+        *(counted, listed, measures.summed, measures.failure_rate, measures.mean_wait, measures.cpu_efficiency),
+        *(wording.number, wording.amount, wording.job_count, wording.charges, wording.percent, wording.duration),
+        *(wording.size, wording.moment, wording.relative, wording.sentence),
+    )
+}
+
+
+def render(template: str, status: int, **shown: Any) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(shown), status)

@@ -1,0 +1,88 @@
+"""Numbers and times as pages show them. What is unknown is a dash, never 0."""
+
+from datetime import datetime, tzinfo
+from decimal import Decimal
+
+from mgmt_app.totals import Amount, Total
+
+UNKNOWN = "\N{EN DASH}"
+AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NARROW NO-BREAK SPACE}"
+_SIZES = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+_SPANS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+
+Number = float | Decimal | None
+
+
+def number(value: Number) -> str:
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 100 or value == int(value):
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 1 else f"{Decimal(f'{value:.2g}'):f}"
+
+
+def money(value: Number) -> str:
+    return f"{value:,.2f}" if value is not None and abs(value) >= 0.01 else number(value)
+
+
+def amount(total: Amount) -> str:
+    return AT_LEAST * (total.partial and total.value is not None) + number(total.value)
+
+
+def job_count(total: Total) -> str:
+    return AT_LEAST * total.partial + number(total.jobs)
+
+
+def charges(total: Total) -> list[str]:
+    """One for each currency."""
+    return [f"{AT_LEAST * each.partial}{money(each.value)} {currency}" for currency, each in total.charges.items()]
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def duration(seconds: float | None) -> str:
+    """In its two largest units."""
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 59.5:
+        return f"{number(round(seconds, 2) if seconds < 10 else round(seconds))} s"
+    parts, left = [], round(seconds)
+    for unit, length in _SPANS:
+        count, left = divmod(left, length)
+        if count or parts:
+            parts.append(f"{count:,} {unit}" if count else "")
+    return " ".join(parts[:2]).strip()
+
+
+def size(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    power = min(max(int(abs(value)).bit_length() - 1, 0) // 10, len(_SIZES) - 1)
+    return f"{number(value / 1024**power)} {_SIZES[power]}"
+
+
+def moment(time: datetime | None, zone: tzinfo) -> str:
+    if time is None:
+        return UNKNOWN
+    try:
+        return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+    except OverflowError:
+        return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def relative(time: datetime | None, now: datetime) -> str:
+    if time is None:
+        return UNKNOWN
+    seconds = round((time - now).total_seconds())
+    if abs(seconds) < 2:
+        return "just now"
+    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+
+
+def sentence(message: str) -> str:
+    """An error's message, which is written to follow "Error:"."""
+    return message[:1].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
