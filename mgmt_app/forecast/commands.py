@@ -1,7 +1,8 @@
 """`guacs forecast` and `guacs plan`."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, quoted
-from guacs.protocol.options import EXISTING_FILE, client_options, output_option, parsed_by, selection_options
+from guacs.protocol.options import EXISTING_FILE, Command, client_options, output_option, parsed_by, selection_options
 from mgmt_app.forecast.extra import require_extra
 from mgmt_app.forecast.spread import ALPHA, SLO, spoken
 
@@ -56,27 +57,17 @@ def _in_a_folder(_context: click.Context, _parameter: click.Parameter, path: Pat
 
 
 def _a_number(_context: click.Context, _parameter: click.Parameter, value: float) -> float:
-    if value != value:
+    if math.isnan(value):
         raise click.BadParameter("nan is not a number")
     return value
 
 
-_slo_option = click.option(
-    "--slo",
-    type=click.FloatRange(0.5, 0.999),
-    callback=_a_number,
-    default=SLO,
-    show_default=True,
-    help="The share of jobs whose forecast must exceed their run time.",
-)
-_alpha_option = click.option(
-    "--alpha",
-    type=click.FloatRange(0, 1e6),
-    callback=_a_number,
-    default=ALPHA,
-    show_default=True,
-    help="Acela's penalty for a model that misses the SLO.",
-)
+def _setting(name: str, allowed: click.FloatRange, default: float, text: str) -> Callable[[Command], Command]:
+    return click.option(name, type=allowed, callback=_a_number, default=default, show_default=True, help=text)
+
+
+_slo_option = _setting("--slo", click.FloatRange(0.5, 0.999), SLO, "The share of jobs that must end within forecast.")
+_alpha_option = _setting("--alpha", click.FloatRange(0, 1e6), ALPHA, "Acela's penalty for missing the SLO.")
 _model_option = click.option("--model", type=EXISTING_FILE, help="From `guacs forecast train`. Else a simple rule.")
 _history_option = click.option("--history", type=EXISTING_FILE, help="Records as CSV, instead of the service's.")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,12 +52,12 @@ class Outlook:
         reason = self._open(model) if model else "no model was given; `guacs forecast train` makes one."
         self.notice = f"Forecasts follow a simple rule, from the runs of similar jobs: {reason}" if reason else None
         self._rule = Rule(self.slo)
-        self._runs_of_work: dict[str, dict[tuple[object, ...], Record]] = {}
+        self._runs_of_work: dict[tuple[str | None, str | None], dict[tuple[object, ...], Record]] = {}
         for job in self._history:
             self._rule.learn(kinds_of(job), run_time(job) or 0)
-            for work in filter(None, (job.job_name, job.command)):
-                variants = self._runs_of_work.setdefault(work, {})
-                description = tuple(getattr(job, attribute) for attribute in _DESCRIBING)
+            description = tuple(getattr(job, attribute) for attribute in _DESCRIBING)
+            for work_and_host in product(filter(None, (job.job_name, job.command)), {job.exec_host, None}):
+                variants = self._runs_of_work.setdefault(work_and_host, {})
                 variants.pop(description, None)
                 variants[description] = job
 
@@ -108,9 +109,10 @@ class Outlook:
     def _described(self, job: Record) -> Record:
         """People name work briefly. Take what they left out from the latest run that agrees with all that they gave."""
         given = {name: getattr(job, name) for name in _DESCRIBING if getattr(job, name) is not None}
-        for run in reversed(self._runs_of_work.get(job.job_name or job.command or "", {}).values()):
-            if all(getattr(run, name) == value for name, value in given.items()):
-                return job._replace(**{name: getattr(run, name) for name in _DESCRIBING})
+        for host in dict.fromkeys((job.exec_host, None)):
+            for run in reversed(self._runs_of_work.get((job.command or job.job_name, host), {}).values()):
+                if all(getattr(run, name) == value for name, value in given.items()):
+                    return job._replace(**{name: getattr(run, name) for name in _DESCRIBING})
         return job
 
     def _basis(self, job: Record) -> str:

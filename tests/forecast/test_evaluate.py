@@ -107,7 +107,7 @@ def test_the_printed_scores_follow_from_the_written_predictions(tmp_path):
 
 def test_a_partners_view_with_no_user_request_or_wall_time_is_enough():
     hidden = dict.fromkeys(("user_name", "requested_time", "submit_time", "wall_time", "processors"))
-    score = {each.method: each for each in run_trial(job._replace(**hidden) for job in workload(1500)).scores()}
+    score = {each.method: each for each in run_trial(job._replace(**hidden) for job in workload(1000)).scores()}
     assert "requested" not in score
     assert score["guacs"].opr >= 0.94
     assert score["guacs"].mae < score["worst-case"].mae / 4

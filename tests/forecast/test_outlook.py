@@ -86,7 +86,7 @@ def test_the_rule_is_the_one_that_the_manual_states():
 
 def test_work_that_is_slow_on_one_host_is_forecast_for_that_host():
     history = [
-        run(f"{host}{each}", each * 1000, seconds, job_name="patch", exec_host=host)
+        run(f"{host}{each}", each * 1000, seconds, job_name="patch", exec_host=host, command=f"ssh {host} patch")
         for each in range(20)
         for host, seconds in (("old", 500), ("new", 50))
     ]

@@ -1,4 +1,8 @@
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +11,7 @@ from guacs.protocol.record import Record
 from mgmt_app.forecast.planner import Task, plan_window
 from mgmt_app.forecast.spread import Spread
 from tests.forecast.workload import rows, run, saved, workload
+from tests.support.needs import CHECKOUT
 from tests.support.site import guacs
 
 UPGRADES = {"agent": 60, "kernel": 600, "firmware": 1500, "reimage": 9000}
@@ -163,3 +168,18 @@ def test_the_commands_work_on_a_service_and_within_each_roles_view(site, tmp_pat
     assert [row["Entry"] for row in rows(result)] == ["drain", "planned", "left-out", "total"]
     assert "n1" in guacs("plan", env=operator).stdout
     assert rows(guacs("forecast", "evaluate", "--user", "root", "--to", "json", env=operator))[0]["jobs"] == 30
+
+
+def test_the_example_plans_upgrades_that_guacs_run_recorded(site, tmp_path):
+    environment = site.environment() | {"XDG_STATE_HOME": str(tmp_path)}
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment["PATH"]])
+    command = ["sh", CHECKOUT / "examples/maintenance/upgrades.sh", "--to", "json"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    # A busy machine stretches the runs, so only what holds at any speed is checked.
+    work = {(row["ExecHost"], row["JobName"]): row for row in rows(result) if "JobName" in row}
+    assert len(work) == 6
+    assert not any("Note" in row for row in work.values())
+    assert work["node2", "firmware"]["Reason"].startswith("too long for the window")
+    assert 1 <= work["node1", "firmware"]["MeanForecast"] < work["node2", "firmware"]["MeanForecast"]
+    assert work["node2", "agent"]["Entry"] == "planned"
