@@ -1,13 +1,13 @@
-"""Compile rules, policies and policy sets to closures, collecting every problem on the way."""
+"""Compile rules, policies and policy sets, collecting every problem on the way."""
 
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
 from authz import model, names
 from authz._combining import POLICY_ALGORITHMS, RULE_ALGORITHMS
+from authz._deciding import CompiledPolicy, CompiledRule, Due, Duties
 from authz._evaluation import (
     EITHER,
-    NOT_APPLICABLE,
     Decide,
     Evaluation,
     IndeterminateError,
@@ -18,14 +18,14 @@ from authz._evaluation import (
 )
 from authz._expressions import Expressions, compile_match, unsupported
 from authz._repository import Document, Repository
+from authz._sharing import SharedTests
 from authz._targets import Member, compile_target, index, indexable_part
 from authz._xml import MAX_DEPTH
-from authz.context import Assignment, DecidingRule, Decision, Obligation, PolicyIdentifier, Request
+from authz.context import Assignment, DecidingRule, Obligation, PolicyIdentifier, Request
 from authz.errors import PolicyError, Problem
 
 _Node = TypeVar("_Node", bound=model.Node)
 _T = TypeVar("_T")
-_Fulfil = Callable[[Outcome, Evaluation], Outcome]
 
 
 def compile_roots(repository: Repository, roots: Sequence[Document], combine: str) -> Decide:
@@ -47,6 +47,7 @@ class _Compiler:
         self._repository = repository
         self._documents: dict[Document, Member] = {}
         self._shared: dict[Document, Member] = {}
+        self._tests = SharedTests()
         self._open: list[Document] = []
 
     def document(self, document: Document) -> Member:
@@ -81,74 +82,42 @@ class _Compiler:
             members = [self._member(child) for child in policy.children]
         self._open.pop()
         applies, indexable = self._target(policy.target, policy.xacml_version)
-        fulfil = self._obligations(policy, expressions)
+        duties = self._duties(policy, expressions)
         height = 1 + max((member.height for member in members), default=0)
         if height > MAX_DEPTH:
             return self._refuse(policy, too_deep)
         if policy.algorithm not in algorithms:
             return self._refuse(policy, unsupported(f"{kind}-combining algorithm", policy.algorithm, algorithms))
-        algorithm, candidates = algorithms[policy.algorithm], index(members)
         identifier = PolicyIdentifier(policy.id, policy.version, isinstance(policy, model.PolicySet))
-
-        def decide(evaluation: Evaluation) -> Outcome:
-            try:
-                if not applies(evaluation):
-                    return NOT_APPLICABLE
-            except IndeterminateError as error:
-                if policy.xacml_version != "3.0":
-                    return failed(error, EITHER)
-                return _in_doubt(algorithm(candidates(evaluation), evaluation), error)
-            outcome = fulfil(algorithm(candidates(evaluation), evaluation), evaluation)
-            if outcome.decision in EITHER:
-                evaluation.applicable.append(identifier)
-            return outcome
-
-        return Member(decide, applies, indexable, height)
+        algorithm = algorithms[policy.algorithm]
+        compiled = CompiledPolicy(applies, algorithm, index(members), duties, identifier, policy.xacml_version)
+        return Member(compiled.decide, applies, indexable, height)
 
     def _rule(self, rule: model.Rule, policy: model.Policy, expressions: Expressions) -> Member:
         applies, indexable = self._target(rule.target, policy.xacml_version)
-        condition = rule.condition and self._attempt(expressions.condition, rule.condition)
-        fulfil = self._obligations(rule, expressions)
+        condition = None
+        if rule.condition and (own := self._attempt(expressions.condition, rule.condition)):
+            condition = self._tests.condition(rule.condition, own)
         effect = Outcome(rule.effect, rules=(DecidingRule(rule.id, policy.id, rule.source),))
-
-        def decide(evaluation: Evaluation) -> Outcome:
-            try:
-                if not applies(evaluation) or (condition and not condition(evaluation)):
-                    return NOT_APPLICABLE
-            except IndeterminateError as error:
-                return failed(error, frozenset([rule.effect]), effect.rules)
-            return fulfil(effect, evaluation)
-
-        return Member(decide, applies, indexable, height=0)
+        compiled = CompiledRule(applies, condition, effect, self._duties(rule, expressions))
+        return Member(compiled.decide, applies, indexable, height=0)
 
     def _target(self, target: model.Target, xacml_version: str) -> tuple[Test, model.Target]:
         known = len(self.problems)
         applies = compile_target(target, lambda match: self._attempt(compile_match, match) or _never, xacml_version)
-        return applies, indexable_part(target, xacml_version) if len(self.problems) == known else ()
+        if len(self.problems) > known:
+            return applies, ()
+        return self._tests.target(target, xacml_version, applies), indexable_part(target, xacml_version)
 
-    def _obligations(self, owner: model.Rule | Document, expressions: Expressions) -> _Fulfil:
-        """A function that adds the owner's obligations and advice to an outcome."""
+    def _duties(self, owner: model.Rule | Document, expressions: Expressions) -> Duties | None:
         if not owner.obligations and not owner.advice:
-            return lambda outcome, _: outcome
-        obligations = [(each.effect, self._obligation(each, expressions)) for each in owner.obligations]
-        advice = [(each.effect, self._obligation(each, expressions)) for each in owner.advice]
+            return None
+        return Duties(
+            tuple((each.effect, self._obligation(each, expressions)) for each in owner.obligations),
+            tuple((each.effect, self._obligation(each, expressions)) for each in owner.advice),
+        )
 
-        def fulfil(outcome: Outcome, evaluation: Evaluation) -> Outcome:
-            decision = outcome.decision
-            if decision not in EITHER:
-                return outcome
-            try:
-                due = [build(evaluation) for effect, build in obligations if effect is decision]
-                advised = [build(evaluation) for effect, build in advice if effect is decision]
-            except IndeterminateError as error:
-                return failed(error, frozenset([decision]), outcome.rules)
-            return Outcome(decision, (*outcome.obligations, *due), (*outcome.advice, *advised), outcome.rules)
-
-        return fulfil
-
-    def _obligation(
-        self, node: model.ObligationExpression, expressions: Expressions
-    ) -> Callable[[Evaluation], Obligation]:
+    def _obligation(self, node: model.ObligationExpression, expressions: Expressions) -> Due:
         compiled = [
             (each, values)
             for each in node.assignments
@@ -164,8 +133,7 @@ class _Compiler:
             return Obligation(node.id, assignments, node.source)
 
         if all(isinstance(each.expression, model.Literal) for each in node.assignments):
-            constant = build(Evaluation(Request()))
-            return lambda _: constant
+            return build(Evaluation(Request()))
         return build
 
     def _attempt(self, compile_node: Callable[[_Node], _T], node: _Node) -> _T | None:
@@ -179,14 +147,6 @@ class _Compiler:
     def _refuse(self, node: model.Node, cause: str) -> Member:
         self.problems.append(Problem(node.source, cause, names.PROCESSING_ERROR))
         return _broken(cause)
-
-
-def _in_doubt(combined: Outcome, error: IndeterminateError) -> Outcome:
-    """The value of a 3.0 policy whose own target is Indeterminate."""
-    if combined is NOT_APPLICABLE:
-        return combined
-    could_be = combined.could_be if combined.decision is Decision.INDETERMINATE else frozenset([combined.decision])
-    return failed(error, could_be)
 
 
 def _broken(message: str) -> Member:

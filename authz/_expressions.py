@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 from authz import model, names
@@ -162,7 +163,12 @@ def literal_value(literal: model.Literal) -> Any:
 
 
 def _designated(designator: model.Designator) -> Callable[[Evaluation], Bag]:
-    key = _key(designator)
+    return _bag_of(_key(designator))
+
+
+@lru_cache(maxsize=1024)
+def _bag_of(key: AttributeKey) -> Callable[[Evaluation], Bag]:
+    """One function and one key for all who ask the same, which keeps them in the CPU's cache."""
     return lambda evaluation: evaluation.bag(key)
 
 

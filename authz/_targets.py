@@ -42,10 +42,11 @@ def compile_target(target: model.Target, compile_match: Callable[[model.Match], 
 
 
 def indexable_part(target: model.Target, xacml_version: str) -> model.Target:
-    matches = (each for any_of in target for all_of in any_of for each in all_of)
-    if xacml_version == "2.0" and len(target) > 1 and any(map(_can_fail, matches)):
-        return ()
-    return target
+    return () if xacml_version == "2.0" and len(target) > 1 and can_fail(target) else target
+
+
+def can_fail(target: model.Target) -> bool:
+    return any(_can_fail(each) for any_of in target for all_of in any_of for each in all_of)
 
 
 def index(members: Sequence[Member]) -> Callable[[Evaluation], Sequence[Member]]:

@@ -271,3 +271,27 @@ def test_a_decision_looks_at_no_more_attributes_with_many_roles_than_with_three(
         return len(looks)
 
     assert looks_with(300) == looks_with(3)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"condition": apply("boolean-one-and-only", attribute("absent", "boolean"))},
+        {"target": any_of(match("absent", "x", required=True))},
+    ],
+)
+def test_an_error_in_a_part_that_several_policies_repeat_names_its_own_file_and_line(tmp_path, part):
+    texts = {name: policy(*[""] * at, rule(**part), name=name, target=role(name)) for at, name in enumerate("abc")}
+    engine = load(save(tmp_path, **texts), combine=names.DENY_OVERRIDES)
+    for line, name in enumerate("abc", 2):
+        assert engine.decide(holding(name)).message.startswith(f"{tmp_path / name}.xml:{line}: ")
+
+
+def test_the_same_condition_reads_each_policys_own_variable(tmp_path):
+    def defining(name, truth):
+        variable = f'<VariableDefinition VariableId="open">{value(truth, "boolean")}</VariableDefinition>'
+        condition = apply("and", '<VariableReference VariableId="open"/>')
+        return policy(variable, rule(condition=condition), name=name, target=role(name))
+
+    engine = load(save(tmp_path, a=defining("a", "true"), b=defining("b", "false")), combine=names.DENY_OVERRIDES)
+    assert [engine.decide(holding(name)).decision for name in "ab"] == ["Permit", "NotApplicable"]
