@@ -38,6 +38,7 @@ class Kind:
     parse: Callable[[str], Any]
     to_xml: Callable[[Any], str] = str
     choices: tuple[str, ...] = ()
+    longest: int = _LONGEST_NUMBER  # characters
 
     @property
     def is_text(self) -> bool:
@@ -63,7 +64,7 @@ def parse_time(text: str) -> datetime:
 def format_time(time: datetime) -> str:
     if time.tzinfo is not UTC:
         time = time.astimezone(UTC)
-    return time.isoformat()[:19] + "Z"
+    return f"{time.date().isoformat()}T{time.time().isoformat()[:8]}Z"
 
 
 def parse_duration(text: str) -> float:
@@ -158,7 +159,7 @@ def text_kind(longest: int, clean: Callable[[str], str] = str.strip) -> Kind:
             raise InvalidValue(f"is longer than the limit of {longest:,} characters")
         return text
 
-    return Kind("text", "string", parse)
+    return Kind("text", "string", parse, longest=longest)
 
 
 def choice_kind(*choices: str) -> Kind:

@@ -161,7 +161,8 @@ def forget(user: str, site_folder: Path, yes: bool) -> None:
             person = forgetting.find(connection, user)
         if not person.finished and not person.running:
             raise GuacsError(f"no run has the UserName or GridId {quoted(user)}")
-        what = f"{len(person.finished):,} records and {len(person.running):,} open runs of {', '.join(map(quoted, person.names))}"
+        names = ", ".join(map(quoted, person.names))
+        what = f"{len(person.finished):,} records and {len(person.running):,} open runs of {names}"
         if yes:
             click.echo(f"Anonymised {what}. They now belong to {forgetting.forget(site.database, user)}.")
         else:

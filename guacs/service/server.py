@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from guacs.protocol.errors import GuacsError
 from guacs.service.housekeeping import Housekeeper
@@ -27,8 +27,11 @@ _IDLE_SECONDS = 75
 _SHUTDOWN_SECONDS = 10
 
 
-class _Protocol(HttpToolsProtocol):
-    """Shows the application the client's certificate, and drops a connection that never says anything."""
+class _Protocol(H11Protocol):
+    """Shows the application the client's certificate, and drops a connection that never says anything.
+
+    Not on httptools, which drops the body of a request that offers an upgrade to HTTP/2, as Java's clients do.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

@@ -7,7 +7,21 @@ from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, literal
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    literal,
+    select,
+)
 
 _ROWS_A_STATEMENT = 100
 _QUARTER_HOUR = 900
@@ -37,6 +51,13 @@ def local_hour_sql(connection: Connection, time: ColumnElement[Any], zone: str) 
 def contains(connection: Connection, text: ColumnElement[Any], part: ColumnElement[Any] | str) -> ColumnElement[bool]:
     """Unlike LIKE, this minds letter case in both databases and has no special characters."""
     return (func.instr if is_sqlite(connection) else func.strpos)(text, part) > literal(0)
+
+
+def one_of(column: ColumnElement[str], name: str, *, sqlite: bool) -> ColumnElement[bool]:
+    """IN with the whole list as one parameter, since expanding thousands costs more than the query."""
+    if sqlite:
+        return column.in_(select(func.json_each(bindparam(name, type_=JSON)).table_valued("value").c.value))
+    return column == any_(bindparam(name, type_=ARRAY(Text)))
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:

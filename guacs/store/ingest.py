@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BindParameter, Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from guacs.protocol.errors import InvalidEvent
 from guacs.protocol.events import TOPIC_OF_STATUS, Event, Receipt, Topic
 from guacs.store import rollups, sources
 from guacs.store.aliases import anonymised
 from guacs.store.database import Database
-from guacs.store.dialects import insert_rows, upsert_rows
+from guacs.store.dialects import insert_rows, is_sqlite, one_of, upsert_rows
 from guacs.store.history import RECORD_COLUMNS
 from guacs.store.ledger import ZONE_SPAN, Ledger, OpenRun, Pricing, Run
 from guacs.store.rows import from_json, from_row, to_json, to_row, to_seconds
@@ -24,14 +24,13 @@ _MOST_CORE_HOURS = 2 * 10**9
 _END_TOPICS = frozenset(TOPIC_OF_STATUS.values())
 _FAR_FUTURE = 2**62
 
-_JOB_IDS: BindParameter[str] = bindparam("job_ids", expanding=True)
 RUNS = select(*RECORD_COLUMNS, history.c.id, history.c.priced)
-_FINISHED = RUNS.where(
-    # Adding 0 keeps the planner on the index by JobId.
-    history.c.job_id.in_(_JOB_IDS),
-    (history.c.end_time + 0).between(bindparam("earliest"), bindparam("latest")),
+# Adding 0 keeps the planner on the index by JobId.
+_NEAR = RUNS.where((history.c.end_time + 0).between(bindparam("earliest"), bindparam("latest")))
+_FINISHED, _OPEN = (
+    {sqlite: rows.where(one_of(table.c.job_id, "job_ids", sqlite=sqlite)) for sqlite in (True, False)}
+    for rows, table in ((_NEAR, history), (select(open_runs), open_runs))
 )
-_OPEN = select(open_runs).where(open_runs.c.job_id.in_(_JOB_IDS))
 _CLOSE = delete(open_runs).where(open_runs.c.job_id == bindparam("job"), open_runs.c.source == bindparam("owner"))
 _SITE = select(site.c.last_change, site.c.rollup_zone)
 _ADVANCE = update(site).values(last_change=bindparam("last"))
@@ -85,17 +84,17 @@ def stored_run(row: Any) -> Run:
 
 
 def _load(connection: Connection, ledger: Ledger, events: Sequence[Event]) -> None:
-    job_ids = list({event.record.job_id for event in events})
+    sqlite, job_ids = is_sqlite(connection), list({event.record.job_id for event in events})
     times: list[datetime] = [moment for event in events if (moment := event.record.end_time or event.record.start_time)]
     if times:
         # A start belongs to a run that may have ended any time later.
         has_start = any(event.topic is Topic.STARTED for event in events)
         earliest = to_seconds(min(times) - ZONE_SPAN)
         latest = _FAR_FUTURE if has_start else to_seconds(max(times) + ZONE_SPAN)
-        for row in connection.execute(_FINISHED, {"job_ids": job_ids, "earliest": earliest, "latest": latest}):
+        for row in connection.execute(_FINISHED[sqlite], {"job_ids": job_ids, "earliest": earliest, "latest": latest}):
             run = stored_run(row)
             ledger.finished[run.record.job_id].append(run)
-    for job_id, source, start, progress, _ in connection.execute(_OPEN, {"job_ids": job_ids}):
+    for job_id, source, start, progress, _ in connection.execute(_OPEN[sqlite], {"job_ids": job_ids}):
         ledger.open[job_id, source] = OpenRun(from_json(start), progress and from_json(progress))
     ledger.stored_open = set(ledger.open)
 

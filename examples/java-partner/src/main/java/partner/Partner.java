@@ -1,14 +1,13 @@
 package partner;
 
-import jakarta.jws.Oneway;
-import jakarta.jws.WebMethod;
-import jakarta.jws.WebParam;
-import jakarta.jws.WebService;
-import jakarta.jws.soap.SOAPBinding;
+import jakarta.xml.bind.JAXBContext;
 import jakarta.xml.bind.JAXBElement;
-import jakarta.xml.bind.annotation.XmlSeeAlso;
+import jakarta.xml.bind.JAXBException;
 import jakarta.xml.ws.BindingProvider;
 import jakarta.xml.ws.Endpoint;
+import jakarta.xml.ws.Provider;
+import jakarta.xml.ws.WebServiceException;
+import jakarta.xml.ws.WebServiceProvider;
 import jakarta.xml.ws.handler.MessageContext;
 import jakarta.xml.ws.wsaddressing.W3CEndpointReferenceBuilder;
 import java.util.HashMap;
@@ -16,6 +15,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
+import javax.xml.transform.Source;
 import org.apache.cxf.jaxws.spi.ProviderImpl;
 import org.apache.ws.resource.guacs.Event;
 import org.apache.ws.resource.guacs.Guacs;
@@ -29,22 +29,26 @@ import org.oasis_open.docs.wsrf.rp_2.ResourcePropertyValueChangeNotification;
 
 /** Lists the failed jobs, then waits at the address given for the next failure. */
 public class Partner {
-    static final String NOTIFICATION = "http://docs.oasis-open.org/wsn/b-2";
+    static final String PACKAGES =
+            "org.apache.ws.resource.guacs:org.oasis_open.docs.wsn.b_2:org.oasis_open.docs.wsrf.rp_2";
     static final String XPATH = "http://www.w3.org/TR/1999/REC-xpath-19991116";
     static final String SIMPLE_TOPIC = "http://docs.oasis-open.org/wsn/t-1/TopicExpression/Simple";
 
-    @WebService
-    @SOAPBinding(parameterStyle = SOAPBinding.ParameterStyle.BARE)
-    @XmlSeeAlso({org.apache.ws.resource.guacs.ObjectFactory.class, ResourcePropertyValueChangeNotification.class})
-    public static class Consumer {
+    @WebServiceProvider
+    public static class Consumer implements Provider<Source> {
         final BlockingQueue<Event> events = new LinkedBlockingQueue<>();
 
-        @Oneway
-        @WebMethod(operationName = "Notify", action = "http://docs.oasis-open.org/wsn/bw-2/NotificationConsumer/Notify")
-        public void receive(@WebParam(name = "Notify", targetNamespace = NOTIFICATION) Notify body) {
-            for (var holder : body.getNotificationMessage()) {
-                var change = (ResourcePropertyValueChangeNotification) holder.getMessage().getAny();
-                events.add((Event) ((JAXBElement<?>) change.getNewValues().getAny().get(0)).getValue());
+        @Override
+        public Source invoke(Source body) {
+            try {
+                var types = JAXBContext.newInstance(PACKAGES, Partner.class.getClassLoader());
+                for (var holder : ((Notify) types.createUnmarshaller().unmarshal(body)).getNotificationMessage()) {
+                    var change = (ResourcePropertyValueChangeNotification) holder.getMessage().getAny();
+                    events.add((Event) ((JAXBElement<?>) change.getNewValues().getAny().get(0)).getValue());
+                }
+                return null; // Notify has no reply
+            } catch (JAXBException error) {
+                throw new WebServiceException(error);
             }
         }
     }
@@ -65,7 +69,7 @@ public class Partner {
 
     /** The service, or one of its subscriptions. */
     static Guacs portAt(String address) {
-        Guacs port = new GuacsService().getSoap12();
+        Guacs port = new GuacsService().getSoap11();
         var context = ((BindingProvider) port).getRequestContext();
         context.put(BindingProvider.ENDPOINT_ADDRESS_PROPERTY, address);
         var headers = Map.of("Authorization", List.of("Bearer " + System.getenv("GUACS_TOKEN")));
