@@ -10,11 +10,13 @@ from pathlib import Path
 import click
 
 from guacs.protocol.events import Event
+from guacs.protocol.monitoring import Monitoring
 from mgmt_app.demo.campaign import JOBS, LENGTH, MAIN_PROJECT, Campaign, Job
 from mgmt_app.demo.console import present, start_console
 from mgmt_app.demo.grid import COMPANY_B, COMPANY_C, UNIVERSITY_A, open_institution, publish_captures, slug
 from mgmt_app.demo.live import LiveJobs
 from mgmt_app.demo.local_site import OPERATOR, PUBLISHER, LocalSite, toml_table, write_federation
+from mgmt_app.demo.readings import readings
 from mgmt_app.demo.stage import Stage
 
 _AS_UNIVERSITY, _AS_ENTERPRISE = slug(UNIVERSITY_A), slug(COMPANY_B)
@@ -26,23 +28,26 @@ _CALLERS = {
 _SHARE_OF_QUOTA_SPENT = {MAIN_PROJECT: 0.93, "genomics": 0.55}
 _EVENTS_A_REQUEST = 2000
 _STEP_SECONDS = 0.5
+_SAMPLED, _SAMPLE_SECONDS = timedelta(hours=12), 120
 
 
 def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
     click.echo("Starting the services of University A, Company B and Company C on this machine.", err=True)
     opening = {name: stage.begin(open_institution, stage, name, roles) for name, roles in _CALLERS.items()}
     campaign = Campaign(datetime.now(UTC), seed)
-    history = campaign.history()
+    history, under_way = campaign.history(), campaign.under_way()
     sites = {name: each.result() for name, each in opening.items()}
     click.echo(
         f"Publishing real Globus and OurGrid logs, and a simulated campaign of {JOBS:,} jobs over {LENGTH.days} days.",
         err=True,
     )
     loading = [stage.begin(publish_captures, stage, site) for site in sites.values()]
-    loading += [stage.begin(_load, site, history) for site in sites.values()]
+    loading += [stage.begin(_load, site, history, under_way, campaign.now) for site in sites.values()]
     views = _views(stage.folder, sites, _quotas(campaign, history))
     with ExitStack() as stack:
-        live = LiveJobs(campaign, {name: stack.enter_context(site.client(PUBLISHER)) for name, site in sites.items()})
+        live = LiveJobs(
+            campaign, under_way, {name: stack.enter_context(site.client(PUBLISHER)) for name, site in sites.items()}
+        )
         for each in loading:
             each.result()
         live.step()
@@ -59,11 +64,12 @@ def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
             live.step()
 
 
-def _load(site: LocalSite, history: list[Job]) -> None:
+def _load(site: LocalSite, history: list[Job], under_way: list[Job], now: datetime) -> None:
     events = [Event.ended(job.record) for job in history if job.site == site.name]
     with site.client(PUBLISHER) as client:
         for first in range(0, len(events), _EVENTS_A_REQUEST):
             client.publish(events[first : first + _EVENTS_A_REQUEST], notify=False)
+        Monitoring(client).add_samples(readings(site.name, history + under_way, now - _SAMPLED, now, _SAMPLE_SECONDS))
 
 
 def _quotas(campaign: Campaign, history: list[Job]) -> list[str]:
