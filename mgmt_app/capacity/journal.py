@@ -11,7 +11,8 @@ from mgmt_app.capacity.scheduler import Node, Size
 
 def log_change(node: Node, size: Size, reason: str, *, dry_run: bool) -> None:
     verb = "would change" if dry_run else "changed"
-    click.echo(f"{_now()} {node.name} {verb} from {node.granted} to {size}: {reason}")
+    drain = "; drained" if size.memory == 0 else "; drain lifted" if node.granted.memory == 0 else ""
+    click.echo(f"{_now()} {node.name} {verb} from {node.granted} to {size}: {reason}{drain}")
 
 
 def log_note(message: str) -> None:

@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import subprocess
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -16,8 +17,10 @@ _RESERVATION_PREFIX = "guacs-capacity-"
 _OUR_RESERVATION = re.compile(rf"^ReservationName=({_RESERVATION_PREFIX}(\S+)-\d+) ", re.MULTILINE)
 _DRAIN_PREFIX = "guacs capacity:"
 _NO_REASON = "none"
-_COLUMNS = ("NodeList", "NodeHost", "CPUs", "Threads", "Memory", "AllocMem", "Reason")
+_COLUMNS = ("NodeList", "NodeHost", "CPUs", "Threads", "Memory", "AllocMem", "StateLong", "Reason")
 _TIMEOUT_SECONDS = 60
+_NOT_RESPONDING = "*"
+_PING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Slurm:
         """Cores can be reserved only after a drain is lifted, or before it is made."""
         if size.memory > node.granted.memory:
             _change_state(node, _DRAIN_PREFIX, "State=UNDRAIN")  # RESUME would also revive a node that is down
+            if size.cores < node.granted.cores:
+                _await_ping(node)
         try:
             _keep_reservations(node, (node.configured.cores - size.cores) // node.threads_per_core)
         finally:
@@ -79,6 +84,15 @@ def _change_state(node: SlurmNode, expected_reason: str, *settings: str) -> None
     if not all(row["Reason"].startswith(expected_reason) for row in _rows(f"--nodes={node.name}")):
         raise SchedulerError("someone else has just changed its state")
     _run("scontrol", "update", f"NodeName={node.name}", *settings)
+
+
+def _await_ping(node: SlurmNode) -> None:
+    """After a drain, Slurm reserves nothing until the node has answered it, which takes about a second."""
+    deadline = time.monotonic() + _PING_SECONDS
+    while any(_NOT_RESPONDING in row["StateLong"] for row in _rows(f"--nodes={node.name}")):
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.05)
 
 
 def _rows(*options: str) -> list[dict[str, str]]:
@@ -118,7 +132,7 @@ def _run(*command: str) -> str:
     except subprocess.TimeoutExpired:
         raise SchedulerError(f"Slurm did not answer {command[0]} within {_TIMEOUT_SECONDS} s") from None
     if done.returncode:
-        said = " ".join((done.stderr or done.stdout).split())
+        said = " ".join((done.stderr or done.stdout).partition("\nNote,")[0].split())
         advice = "; run this as root or as SlurmUser" if re.search("permission denied|Invalid user id", said) else ""
         raise SchedulerError(f"{' '.join(command[:4])} failed: {said}{advice}")
     return done.stdout

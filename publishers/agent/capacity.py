@@ -19,6 +19,8 @@ DEFAULT_INTERVAL = 30.0
 
 @dataclass(frozen=True)
 class CapacityCollector:
+    """With no `host`, it reports under this machine's host name."""
+
     host: str | None = None
     scheduler_processes: tuple[re.Pattern[str], ...] = ()
     cgroup: Path | None = None
@@ -36,7 +38,6 @@ def capacity_options(command: Command) -> Command:
     """Gives the command `capacity`: a CapacityCollector, or None without --capacity."""
 
     @click.option("--capacity", is_flag=True, help="Also report the cores and memory that the scheduler may use.")
-    @click.option("--capacity-host", metavar="NAME", help="This node's name in the scheduler, if not its host name.")
     @click.option(
         "--scheduler-process",
         metavar="REGEX",
@@ -57,16 +58,15 @@ def capacity_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_capacity(
         capacity: bool,
-        capacity_host: str | None,
         scheduler_process: tuple[re.Pattern[str], ...],
         scheduler_cgroup: Path | None,
         zookeeper: str | None,
         zookeeper_auth: str | None,
         **others: Any,
     ) -> Any:
-        if not capacity and (capacity_host or scheduler_process or scheduler_cgroup or zookeeper):
-            raise click.UsageError("--capacity-host, --scheduler-* and --zookeeper need --capacity")
-        collector = CapacityCollector(capacity_host, scheduler_process, scheduler_cgroup, zookeeper, zookeeper_auth)
+        if not capacity and (scheduler_process or scheduler_cgroup or zookeeper):
+            raise click.UsageError("--scheduler-process, --scheduler-cgroup and --zookeeper need --capacity")
+        collector = CapacityCollector(None, scheduler_process, scheduler_cgroup, zookeeper, zookeeper_auth)
         return command(capacity=collector if capacity else None, **others)
 
     return with_capacity

@@ -48,7 +48,13 @@ def report(site, cores, megabytes):
     site.client("Publisher").publish_capacity(NodeCapacity("node01", cores, megabytes * MIB))
 
 
+def settle():
+    """After a drain, a node counts as not responding for a moment."""
+    wait_for(lambda: "*" not in run("sinfo", "--noheader", "--format=%T"))
+
+
 def once(site, *options, status=0):
+    settle()
     return guacs("capacity", "slurm", "--once", *options, env=site.environment("Capacity"), status=status)
 
 
@@ -86,7 +92,7 @@ def test_slurms_own_jobs_are_not_outside_load(site):
     job = f"env -i sh -c 'while :; do :; done' & env -i {hold} > /tmp/job.out"
     run("sbatch", "--output=/dev/null", "--wrap", job)
     wait_for(lambda: Path("/tmp/job.out").exists() and Path("/tmp/job.out").read_text())
-    with agent(site, 1, "--capacity-host", "busy") as collector:
+    with agent(site, 1, "--host", "busy") as collector:
         collector.wait_to_say("may use")
         (free,) = (each for each in site.client().capacities() if each.host == "busy")
     run("scancel", "--user=root")
@@ -111,7 +117,7 @@ def test_a_dry_run_changes_nothing_and_a_restore_undoes_everything(site):
     report(site, 0, 100)
     assert "would change" in once(site, "--dry-run", "--min-cores", 0).stdout
     assert (reservations(), reason()) == ([], "none")
-    assert "to 0 cores and 0 MiB" in once(site, "--min-cores", 0).stdout
+    assert "to 0 cores and 0 MiB: 0 cores and 100 MiB free; drained" in once(site, "--min-cores", 0).stdout
     assert len(reservations()) == 2
     assert once(site, "--min-cores", 0).stdout == ""
     once(site, "--restore")
@@ -119,6 +125,7 @@ def test_a_dry_run_changes_nothing_and_a_restore_undoes_everything(site):
 
 
 def test_an_administrators_reservation_and_drain_are_left_alone(site):
+    settle()
     booking = ("ReservationName=course", "Nodes=node01", "CoreCnt=1", "StartTime=now", "Duration=60", "Users=bob")
     run("scontrol", "create", "reservation", *booking)
     report(site, 0, MEGABYTES)

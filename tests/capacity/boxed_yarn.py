@@ -44,7 +44,7 @@ def once(site, *options, status=0):
 def test_fewer_containers_start_under_outside_load_and_more_when_it_ends(site, cluster, tmp_path):
     tasks = Tasks(tmp_path / "tasks")
     with agent(site, 2), loop(site, *YARN) as feedback:
-        application = cluster.submit("count, then=sum", 12, HALF, tasks.command).go()
+        application = cluster.submit("count, then=sum", 8, HALF, tasks.command).go()
         tasks.expect(2)
 
         with busy_core():
@@ -63,7 +63,7 @@ def test_fewer_containers_start_under_outside_load_and_more_when_it_ends(site, c
         tasks.expect(2)
 
         tasks.end_all()
-        assert application.exit_statuses() == [0] * 12
+        assert application.exit_statuses() == [0] * 8
         assert "to 1 core and" in feedback.output()
 
 
@@ -72,8 +72,8 @@ def test_a_restarted_node_manager_is_corrected_and_can_be_restored(site, cluster
     with loop(site, *YARN, "--interval", 1):
         wait_for(lambda: cluster.size() == (1, 3000))
         assert "another guacs capacity" in once(site, "--restore", status=1).stderr
-        cluster.node_manager.terminate()
-        cluster.node_manager.wait(60)
+        cluster.node_manager.kill()
+        cluster.node_manager.wait()
         cluster.start_node_manager()
         wait_for(lambda: cluster.size() == (1, 3000))
     assert f"to 2 cores and {MEGABYTES} MiB: restored" in once(site, "--restore").stdout

@@ -4,6 +4,6 @@ set -euo pipefail
 source "$(dirname "$0")/slurm-cluster.sh"
 
 prepare_host
-sed -i "s/CoresPerSocket=8/CoresPerSocket=2/; s/RealMemory=8000/RealMemory=$1/; s/^MessageTimeout=.*/MessageTimeout=10/" \
+sed -i "s/CoresPerSocket=8/CoresPerSocket=2/; s/RealMemory=8000/RealMemory=$1/; s/^MessageTimeout=.*/MessageTimeout=8/" \
     /etc/slurm/slurm.conf
 start_slurm
