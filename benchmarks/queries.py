@@ -32,6 +32,11 @@ _BARE_SQL = """
         sum(wall_time * gpus), sum(charge)
     FROM history GROUP BY 1, 2
 """
+_BARE_ROLLUP_SQL = """
+    SELECT user_name, period, sum(jobs), sum(completed), sum(failed), sum(aborted), sum(core_ms), sum(cpu_ms),
+        sum(gpu_ms), sum(charge_units), sum(charge_millionths)
+    FROM monthly_usage GROUP BY 1, 2
+"""
 _SAMPLE = 20_000
 
 
@@ -97,10 +102,16 @@ def _usage(site: Site) -> Iterator[Figure]:
         def plain() -> list[tuple]:
             return bare.execute(_BARE_SQL).fetchall()
 
-        times = median_ms(from_records, plain, from_rollups, served, rounds=3)
-        for name, slow in zip(("The store's GROUP BY over the records", "A bare SQL GROUP BY"), times, strict=False):
-            for how, quick in zip(("the roll-up in the store", "SummarizeUsage over SOAP"), times[2:], strict=True):
-                yield Figure(f"{name}, by user and month", slow, "ms", quick, how, at_least=20)
+        def plain_rollup() -> list[tuple]:
+            return bare.execute(_BARE_ROLLUP_SQL).fetchall()
+
+        bare_ms, bare_rollup_ms, records_ms, rollup_ms, served_ms = median_ms(
+            plain, plain_rollup, from_records, from_rollups, served, rounds=3
+        )
+        name = "Usage by user and month,"
+        yield Figure(f"{name} bare SQL on the records", bare_ms, "ms", bare_rollup_ms, "on the roll-up", at_least=20)
+        yield Figure(f"{name} the store on the records", records_ms, "ms", rollup_ms, "on the roll-up", at_least=20)
+        yield Figure(f"{name} bare SQL on the records", bare_ms, "ms", served_ms, "a SOAP client's wait", at_least=20)
         before = served().groups
         yield _differences(f"Of {len(before):,} groups, those that differ", before, from_records(), plain())
         corrections = [Event.ended(_corrected(record)) for record in client.records(limit=2000)]

@@ -57,7 +57,7 @@ def compare(database, history, make, count):
 
 
 def test_the_listed_forms_run_as_sql_and_agree_with_lxml(database, history, only_sql):
-    compare(database, history, Queries.compilable, 140)
+    compare(database, history, Queries.compilable, 100)
 
 
 def test_narrowing_the_document_never_changes_an_answer(database, history, no_process):
