@@ -65,8 +65,11 @@ class Block:
         values.insert(place, value)
         return True
 
-    def points(self, metric: str, edges: Sequence[int]) -> Iterator[Point]:
-        """What lies after the first edge and not after the last, as a point for each stretch between two edges."""
+    def points(self, metric: str, edges: Sequence[int], reached: int = 0) -> Iterator[Point]:
+        """What lies after the first edge and not after the last, as a point for each stretch between two edges.
+
+        No second up to `reached` is counted as covered, since an earlier block stands for it.
+        """
         if self.is_thinned:
             yield from (each for each in self._stored_points(metric) if edges[0] < each.first <= each.last <= edges[-1])
             return
@@ -74,7 +77,9 @@ class Block:
         near = edges[max(0, bisect_left(edges, self.start) - 1) : bisect_left(edges, self.start + BLOCK_SECONDS) + 1]
         for low, high in pairwise(bisect_right(seconds, edge - self.start) for edge in near):
             if high > low:
-                yield self._summary(seconds[low:high], intervals[low:high], values[low:high])
+                point = self._summary(seconds[low:high], intervals[low:high], values[low:high], reached)
+                reached = point.last
+                yield point
 
     def thin(self) -> None:
         edges = range(self.start - 1, self.start + BLOCK_SECONDS, THINNED_SECONDS)
@@ -97,9 +102,12 @@ class Block:
                 column.frombytes(content[position : (position := position + length * column.itemsize)])
                 self._columns[metric].append(_little_endian(column))
 
-    def _summary(self, seconds: Sequence[int], intervals: Sequence[int], values: Sequence[float]) -> Point:
+    def _summary(
+        self, seconds: Sequence[int], intervals: Sequence[int], values: Sequence[float], reached: int
+    ) -> Point:
         count = len(values)
-        covered = intervals[0] + sum(map(min, intervals[1:], map(operator.sub, seconds[1:], seconds)))
+        gaps = map(operator.sub, seconds, [min(reached - self.start, seconds[0]), *seconds])
+        covered = sum(map(min, intervals, gaps))
         mean = math.fsum(values) / count
         deviation = math.hypot(*map(operator.sub, values, repeat(mean))) / math.sqrt(count)
         first, last = self.start + seconds[0], self.start + seconds[-1]

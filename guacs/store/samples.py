@@ -11,7 +11,7 @@ from guacs.protocol.errors import quoted
 from guacs.protocol.samples import Sample, SampleReceipt
 from guacs.store.blocks import BLOCK_SECONDS, Block
 from guacs.store.database import Database
-from guacs.store.dialects import upsert_rows
+from guacs.store.dialects import insert_rows, upsert_rows
 from guacs.store.monitoring_tables import host_days, sample_blocks
 from guacs.store.rows import to_seconds
 
@@ -20,9 +20,8 @@ _MOST_METRICS = 2000
 _THINNED_AT_ONCE, _EXPIRED_AT_ONCE = 50, 2000
 _SILENCE_WITHIN_A_SPAN = 60
 
-_BLOCK = select(sample_blocks.c.data, sample_blocks.c.skew).where(
-    *(column == bindparam(column.name) for column in sample_blocks.primary_key)
-)
+_IS_BLOCK = [column == bindparam(column.name) for column in sample_blocks.primary_key]
+_BLOCK = select(sample_blocks.c.data, sample_blocks.c.skew).where(*_IS_BLOCK)
 _SPANS = select(host_days.c.spans, host_days.c.skew).where(
     host_days.c.day == bindparam("day"), host_days.c.host == bindparam("host")
 )
@@ -96,7 +95,9 @@ def thin_samples(database: Database, before: int) -> bool:
             block = Block(row.start, row.data)
             block.thin()
             rows.append(tuple({**row._asdict(), "thinned": True, "data": block.encode()}.values()))
-        upsert_rows(connection, sample_blocks, rows)
+            # A row that shrank in place would leave its page mostly empty.
+            connection.execute(delete(sample_blocks).where(*_IS_BLOCK), row._asdict())
+        insert_rows(connection, sample_blocks, rows)
     return bool(rows)
 
 

@@ -76,7 +76,8 @@ def read_series(
         if row.source in ("", source) and (host in (row.host, row.node) or row.host == row.node):
             block = Block(row.start, row.data)
             for metric in filter(window.wants, block.metrics):
-                by_name[row.host][metric] += block.points(metric, window.edges)
+                points = by_name[row.host][metric]
+                points += block.points(metric, window.edges, points[-1].last if points else window.start)
             skews.append(row.skew)
     # A short name that fits hosts of several domains means none of them.
     found = by_name[host] if host in by_name or len(by_name) != 1 else by_name.popitem()[1]

@@ -1,7 +1,7 @@
 """Made-up jobs and samples, recent enough not to be thinned."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from guacs.protocol.correlation import Filters
 from guacs.protocol.events import Event, Topic
@@ -43,3 +43,10 @@ def correlated(client, job_id, **filters):
 
 def means(node, metric):
     return [point.mean for series in node.series if series.metric == metric for point in series.points]
+
+
+def recent(client, host, *metrics):
+    """What a host has sent in the last hour, by metric, with a point for each sample."""
+    now = datetime.now(UTC)
+    found = Monitoring(client).host_series(host, now - timedelta(hours=1), now + timedelta(minutes=1), metrics, 4000)
+    return {series.metric: series.points for series in found}
