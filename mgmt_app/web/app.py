@@ -1,8 +1,6 @@
 """The console's routes: from a request to a desk, a page and its template."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -16,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
 from mgmt_app.answers import Cause
+from mgmt_app.web import plotly_script
 from mgmt_app.web.desk import Desk, OwnDesks
 from mgmt_app.web.guard import Guard
 from mgmt_app.web.login import Logins, NotLoggedIn
@@ -118,11 +117,7 @@ def _no_such_page(_: Request) -> Response:
 
 
 def _plotly(_: Request) -> Response:
-    # Finding the package is enough, and importing it is slow.
-    package = find_spec("plotly")
-    assert package and package.origin, "plotly is a dependency"
-    script = Path(package.origin).parent / "package_data" / "plotly.min.js"
-    return FileResponse(script, headers={"Cache-Control": "max-age=86400"})
+    return FileResponse(plotly_script.path(), headers={"Cache-Control": "max-age=86400"})
 
 
 class _Static(StaticFiles):

@@ -3,17 +3,23 @@
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 from typing import Any
 
-from guacs.protocol.series import Point, combined
+from guacs.protocol.record import Record
+from guacs.protocol.series import Series, combined
+from mgmt_app.analysis.charts import line_of
+from mgmt_app.analysis.wording import quantity
+from mgmt_app.federation import SiteRecord
 from mgmt_app.web import periods
-from mgmt_app.web.wording import moment, number
+from mgmt_app.web.wording import UNKNOWN, duration, moment, number
 
 COLOURS = ("#3b6fe0", "#17a79a", "#f0a12b", "#9466dd", "#e06396", "#4fb3e8", "#8aa630", "#b9774a")
 GREY = "#98a2b3"
 STATUS_COLOURS = {"completed": "#1f9d6b", "failed": "#e0483e", "aborted": "#f0a12b", "unknown": GREY}
+_STATUS_SYMBOLS = {"failed": "x", "aborted": "diamond"}
 _LONGEST_LABEL = 32
+_FEW_POINTS = 20
 
 Values = Mapping[str, float | None]
 Wording = Callable[[float | None], str]
@@ -49,21 +55,24 @@ def over_time(
     note: str = "",
     link: Callable[[str], str] | None = None,
     lines_in: str | None = None,
-    spelt: Wording = number,
 ) -> Chart | None:
     """Values by day or month, as stacked bars, or as lines with the unit `lines_in`. None where there is no value."""
     series = {name: values for name, values in series.items() if any(each is not None for each in values.values())}
     if not series:
         return None
+
+    def spelt(value: float | None) -> str:
+        return number(value) + ((lines_in or "") if value is not None else "")
+
     steps = periods.filled(step for values in series.values() for step in values)
     by_month = len(steps[0]) == len("2026-03")
     links = {step: link(step) for step in steps} if link else {}
+    series = {name: series[name] for name in colours if name in series}
     traces = _traces(steps, series, colours, spelt, as_lines=lines_in is not None)
     traces = [trace | {"meta": {"links": list(links.values())}} for trace in traces]
     axis: dict[str, Any] = {"type": "date", "tickformat": "%b %Y" if by_month else "%-d %b"}
     axis["hoverformat"] = "%B %Y" if by_month else "%A %-d %B %Y"
-    if len(steps) <= 6:
-        axis["tickvals"] = steps
+    axis |= {"tickvals": steps} if len(steps) <= 6 else {"nticks": 7}
     layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}}
     columns = ["Month" if by_month else "Day", *series]
     return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, spelt), note, links)
@@ -71,7 +80,7 @@ def over_time(
 
 def by_hour_of_day(title: str, series: Mapping[str, Values], colours: Mapping[str, str], note: str) -> Chart:
     hours = [f"{hour:02}:00" for hour in range(24)]
-    series = {name: {hour: values.get(hour[:2], 0) for hour in hours} for name, values in series.items()}
+    series = {name: {hour: series[name].get(hour[:2], 0) for hour in hours} for name in colours if name in series}
     layout = {"xaxis": {"type": "category", "tickvals": hours[::4]}}
     figure = {"data": _traces(hours, series, colours, number, as_lines=False), "layout": layout}
     return Chart(title, figure, ["Hour", *series], _rows(hours, series, number), note)
@@ -108,29 +117,61 @@ def flows(title: str, amounts: Mapping[tuple[str, str], float], colours: Mapping
 
 
 def samples(
-    title: str, series: Mapping[str, Sequence[Point]], unit: str, zone: tzinfo, *, note: str = "", steps: bool = False
+    title: str, series: Mapping[str, Series], unit: str, zone: tzinfo, *, note: str = "", steps: bool = False
 ) -> Chart:
     """A line breaks where samples are missing, so that a gap never reads as idleness."""
-    scale, suffix = _scale(unit, max(point.maximum for points in series.values() for point in points))
+    scale, suffix = _scale(unit, max(point.maximum for each in series.values() for point in each.points))
     traces, rows = [], []
-    for (name, points), colour in zip(series.items(), colours_of(series).values(), strict=True):
-        times: list[str] = []
-        values: list[float | None] = []
-        for earlier, point in zip([None, *points], points, strict=False):
-            if earlier and point.first - earlier.last > 2 * point.covered / point.samples + 1:
-                times.append(times[-1])
-                values.append(None)
-            times.append(moment(datetime.fromtimestamp(point.last, UTC), zone))
-            values.append(round(point.mean / scale, 4))
-        line = {"color": colour, "width": 1.8, "shape": "vh" if steps else "linear"}
-        mode = "lines+markers" if len(points) < 20 or None in values else "lines"
-        traces.append({"name": label(name), "x": times, "y": values, "mode": mode, "line": line, "marker": {"size": 3}})
-        whole = combined(points)
-        figures = (whole.mean, whole.deviation, whole.minimum, whole.maximum, points[-1].mean)
-        rows.append([name, *(number(each / scale) + suffix for each in figures), number(whole.samples)])
-    layout = {"xaxis": {"type": "date"}, "yaxis": {"ticksuffix": suffix, "hoverformat": ",.3~r"}, "showlegend": True}
+    for (name, each), colour in zip(series.items(), colours_of(series).values(), strict=True):
+        line, whole = line_of(each), combined(each.points)
+        traces.append(
+            {
+                "name": label(name),
+                "x": [moment(time, zone) for time in line.times],
+                "y": [mean and round(mean / scale, 4) for mean in line.means],
+                # A point between two gaps has no line.
+                "mode": "lines+markers" if len(line.means) < _FEW_POINTS or None in line.means else "lines",
+                "line": {"color": colour, "width": 1.8, "shape": "hv" if steps else "linear"},
+                "marker": {"size": 3},
+            }
+        )
+        figures = (whole.mean, whole.deviation, whole.minimum, whole.maximum, each.points[-1].mean)
+        rows.append([name, *(quantity(figure, unit) for figure in figures), number(whole.samples)])
+    layout = {"xaxis": {"type": "date", "nticks": 6}, "yaxis": {"ticksuffix": suffix, "hoverformat": ",.3~r"}}
     columns = ["Series", "Mean", "Deviation", "Least", "Most", "Latest", "Samples"]
-    return Chart(title, {"data": traces, "layout": layout}, columns, rows, note)
+    return Chart(title, {"data": traces, "layout": layout | {"showlegend": True}}, columns, rows, note)
+
+
+def run_times(runs: Sequence[SiteRecord], zone: tzinfo, link: Callable[[str, Record], str]) -> Chart | None:
+    """A dot for each run that has a WallTime, in the colour of its outcome."""
+    timed = [run for run in runs if run.record.wall_time is not None]
+    if not timed:
+        return None
+    longest = max(job.wall_time or 0 for _, job in timed)
+    scale, suffix = (3600, " h") if longest > 7200 else (60, " min") if longest > 120 else (1, " s")
+    traces = [
+        {
+            "name": status,
+            "mode": "markers",
+            "x": [moment(job.end_time, zone) for _, job in alike],
+            "y": [(job.wall_time or 0) / scale for _, job in alike],
+            "hovertext": [
+                f"{label(job.job_id or '')} at {label(site)}: {duration(job.wall_time)}" for site, job in alike
+            ],
+            "hoverinfo": "text",
+            "marker": {"color": colour, "size": 7, "opacity": 0.75, "symbol": _STATUS_SYMBOLS.get(status, "circle")},
+            "meta": {"links": [link(*run) for run in alike]},
+        }
+        for status, colour in STATUS_COLOURS.items()
+        if (alike := [run for run in timed if (run.record.status or "unknown") == status])
+    ]
+    layout = {"xaxis": {"type": "date"}, "yaxis": {"ticksuffix": suffix}, "hovermode": "closest", "showlegend": True}
+    rows = [
+        [job.job_id or "", site, moment(job.end_time, zone), duration(job.wall_time), job.status or UNKNOWN]
+        for site, job in timed
+    ]
+    columns = ["Job", "Site", "Ended", "Run time", "Status"]
+    return Chart("Run times", {"data": traces, "layout": layout}, columns, rows, "Choose a dot to open its job")
 
 
 def _scale(unit: str, largest: float) -> tuple[float, str]:

@@ -1,5 +1,8 @@
 """What follows from a group's sums. Each ratio is over just the jobs that have both of its sides."""
 
+from collections.abc import Iterable
+from functools import partial
+
 from mgmt_app.totals import Total
 
 
@@ -27,3 +30,16 @@ def cpu_efficiency(total: Total) -> float | None:
 def _mean(total: Total, name: str) -> float | None:
     value, counted = summed(total, name), total.jobs - total.sums[name].uncounted
     return value / counted if counted and value is not None else None
+
+
+def ranked(totals: Iterable[Total], measure: str) -> list[Total]:
+    """The largest first, and the unknown last. `measure` is one of ORDERS, and `name` keeps the order of the keys."""
+    if measure == "name":
+        return list(totals)
+    value_of = _RATIOS.get(measure) or partial(summed, name=_SUM_OF_ORDER[measure])
+    return sorted(totals, key=lambda total: (value_of(total) is None, -(value_of(total) or 0), -total.jobs))
+
+
+_RATIOS = {"failure-rate": failure_rate, "wait": mean_wait, "efficiency": cpu_efficiency}
+_SUM_OF_ORDER = {"core-hours": "CoreHours", "jobs": "Jobs", "busy": "WallHours", "failed": "Failed"}
+ORDERS = (*_SUM_OF_ORDER, *_RATIOS, "name")

@@ -6,8 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
+from mgmt_app.analysis.wording import quantity
 from mgmt_app.answers import counted, listed
-from mgmt_app.web import measures, periods, wording
+from mgmt_app.web import measures, periods, plotly_script, wording
 
 STATIC = Path(__file__).with_name("static")
 
@@ -19,14 +20,14 @@ _templates = Environment(
     lstrip_blocks=True,
     finalize=lambda value: wording.UNKNOWN if value is None else value,
 )
-_templates.globals["presets"] = periods.presets
+_templates.globals |= {"presets": periods.presets, "unwanted_styles": plotly_script.unwanted_styles}
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.filters |= {
     function.__name__: function
     for function in (
         *(counted, listed, measures.summed, measures.failure_rate, measures.mean_wait, measures.cpu_efficiency),
         *(wording.number, wording.amount, wording.job_count, wording.charges, wording.percent, wording.duration),
-        *(wording.size, wording.moment, wording.relative, wording.sentence),
+        *(wording.size, wording.moment, wording.relative, wording.sentence, wording.person, quantity),
     )
 }
 

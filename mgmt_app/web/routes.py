@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from mgmt_app.web.pages import overview
+from mgmt_app.web.pages import alerts, hosts, job, jobs, live, overview, sites, usage, waste
 from mgmt_app.web.visit import Visit
 
 
@@ -24,4 +24,25 @@ class Page:
         return bool(self.section)
 
 
-ROUTES = (Page("/", overview.overview, "overview.html", "Overview"),)
+ROUTES = (
+    Page("/", overview.overview, "overview.html", "Overview"),
+    Page("/usage", usage.usage, "usage.html", "Usage"),
+    Page("/usage.csv", usage.usage_csv),
+    Page("/jobs", jobs.jobs, "jobs.html", "Jobs"),
+    Page("/jobs.csv", jobs.jobs_csv),
+    Page("/jobs/compare", jobs.compare, "compare.html", "Jobs"),
+    Page("/jobs/idle", waste.idle, "idle.html", "Jobs"),
+    Page("/jobs/requests", waste.requests, "requests.html", "Jobs"),
+    Page("/job", job.job, "job.html", "Jobs"),
+    Page("/hosts", hosts.hosts, "hosts.html", "Hosts"),
+    Page("/host", hosts.host, "host.html", "Hosts"),
+    Page("/live", live.live, "live.html", "Live"),
+    Page("/alerts", alerts.alerts, "alerts.html", "Alerts"),
+    Page("/sites", sites.sites, "sites.html", "Sites"),
+    Page("/api/forecast", live.forecast),
+    Page("/_parts/events", live.events, "parts/events.html"),
+    Page("/_parts/running", live.running, "parts/running.html"),
+    Page("/_parts/alerts", alerts.holding, "parts/alerts.html"),
+    Page("/_parts/alert-banner", alerts.holding, "parts/alert_banner.html"),
+    Page("/_parts/quotas", alerts.quotas, "parts/quotas.html"),
+)

@@ -12,13 +12,14 @@ from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection, parse_bound, zone_named
 from guacs.protocol.values import format_time
-from mgmt_app.answers import Answer, Gap, Value
+from mgmt_app.answers import Answer, Cause, Gap, Value, listed
 from mgmt_app.federation import Federation, Member
 from mgmt_app.totals import Totals
 from mgmt_app.web.desk import Desk
 
 # These follow a person from page to page.
 SHARED_FILTERS = ("site", "since", "until", "user", "grid_id", "project", "queue", "source")
+ROWS_A_PAGE = 50
 _MOST_QUESTIONS_AT_ONCE = 8
 
 
@@ -108,6 +109,14 @@ class Visit:
         for gap in gaps:
             self._gaps.setdefault(gap.site if gap.loses_site else (gap.site, gap.cause, gap.sums or gap.message), gap)
 
+    def note_withheld(self, fields: Sequence[str]) -> None:
+        """For a page that shows these fields of records."""
+        for site, permission in self.noted(self.answering.ask(Member.history_permission)).items():
+            if withheld := [name for name in fields if name not in permission.fields]:
+                self.note(Gap(site, Cause.WITHHELD, f"{site} withholds {listed(withheld)}."))
+            if masked := [name for name in fields if name in permission.pseudonyms]:
+                self.note(Gap(site, Cause.PSEUDONYMS, f"{site} shows {listed(masked)} under pseudonyms of its own."))
+
     @property
     def gaps(self) -> list[Gap]:
         return list(self._gaps.values())
@@ -120,6 +129,11 @@ class Visit:
     def answering(self) -> Federation:
         """For a second round of questions, which need not wait again for a site that is down."""
         return self.federation.only(*(name for name in self.federation.members if name not in self.lost_sites))
+
+    def page_of(self, rows: Sequence[Value]) -> tuple[Sequence[Value], bool]:
+        """This page of a list, and whether more follows."""
+        end = self.page_number * ROWS_A_PAGE
+        return rows[end - ROWS_A_PAGE : end], len(rows) > end
 
     def link(self, path: str, **parameters: object) -> str:
         """Another page, in the same view."""

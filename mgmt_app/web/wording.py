@@ -3,12 +3,11 @@
 from datetime import datetime, tzinfo
 from decimal import Decimal
 
+from mgmt_app.analysis.wording import quantity
 from mgmt_app.totals import Amount, Total
 
 UNKNOWN = "\N{EN DASH}"
 AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NARROW NO-BREAK SPACE}"
-_SIZES = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
-_SPANS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 Number = float | Decimal | None
 
@@ -45,24 +44,11 @@ def percent(share: float | None) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    """In its two largest units."""
-    if seconds is None:
-        return UNKNOWN
-    if seconds < 59.5:
-        return f"{number(round(seconds, 2) if seconds < 10 else round(seconds))} s"
-    parts, left = [], round(seconds)
-    for unit, length in _SPANS:
-        count, left = divmod(left, length)
-        if count or parts:
-            parts.append(f"{count:,} {unit}" if count else "")
-    return " ".join(parts[:2]).strip()
+    return UNKNOWN if seconds is None else quantity(round(seconds) if seconds >= 10 else seconds, "s")
 
 
 def size(value: float | None) -> str:
-    if value is None:
-        return UNKNOWN
-    power = min(max(int(abs(value)).bit_length() - 1, 0) // 10, len(_SIZES) - 1)
-    return f"{number(value / 1024**power)} {_SIZES[power]}"
+    return UNKNOWN if value is None else quantity(value, "B")
 
 
 def moment(time: datetime | None, zone: tzinfo) -> str:
@@ -86,3 +72,11 @@ def relative(time: datetime | None, now: datetime) -> str:
 def sentence(message: str) -> str:
     """An error's message, which is written to follow "Error:"."""
     return message[:1].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
+
+
+def person(name: str) -> str:
+    """A certificate's subject is long, and what tells people apart is at its end."""
+    parts = [part.partition("=") for part in name.split("/")[1:]] if name.startswith("/") else []
+    common = [value for key, _, value in parts if key == "CN"]
+    organisations = [value for key, _, value in parts if key in ("O", "OU")]
+    return " \N{MIDDLE DOT} ".join([" ".join(common), *organisations[-1:]]) if common else name

@@ -20,10 +20,10 @@ function themed(layout, traces) {
     paper_bgcolor: colour("--card"),
     plot_bgcolor: colour("--card"),
     hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: colour("--text") }, namelength: -1 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", itemsizing: "constant" },
     ...layout,
     xaxis: { ...axis, showgrid: false, showline: true, showspikes: false, tickangle: 0, ticklabelstandoff: 4, ...layout.xaxis },
-    yaxis: { ...axis, rangemode: "tozero", nticks: 5, ticklabelstandoff: 6, ...layout.yaxis },
+    yaxis: { ...axis, showline: false, rangemode: "tozero", nticks: 5, ticklabelstandoff: 6, ...layout.yaxis },
   };
 }
 

@@ -57,7 +57,8 @@ function showLoading(isLoading) {
 
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='/']:not([download])");
-  if (link && !link.hash && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) showLoading(true);
+  const staysHere = link?.hash && link.pathname + link.search === location.pathname + location.search;
+  if (link && !staysHere && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) showLoading(true);
 });
 addEventListener("submit", () => showLoading(true));
 addEventListener("pageshow", () => showLoading(false));

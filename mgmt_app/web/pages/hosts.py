@@ -1,0 +1,179 @@
+"""Hosts: how busy, how reliable, and how many there were."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from guacs.protocol.errors import AccessDenied
+from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.selection import Selection, zone_named
+from guacs.protocol.series import HostActivity
+from mgmt_app.answers import Cause, Gap
+from mgmt_app.federation import Member
+from mgmt_app.totals import Total
+from mgmt_app.web import charts, measures, periods, timelines
+from mgmt_app.web.node_charts import node_charts
+from mgmt_app.web.visit import NotFound, Visit
+
+_SUMS = ("Failed", "CoreHours", "WallHours")
+_ORDERS = ("busy", "jobs", "core-hours", "failed", "failure-rate", "name")
+_SPANS = {"day": timedelta(days=30), "month": timedelta(days=731)}
+_SAMPLE_HOURS = {"24": "Day", "1": "Hour", "168": "Week", "720": "30 days"}
+_LATEST_JOBS = 15
+
+
+class _Presence(NamedTuple):
+    """A site's hosts in each day or month, and when each host's agent last reported."""
+
+    hosts: dict[str, set[str]]
+    reported: dict[str, datetime]
+    sees_agents: bool
+
+
+def hosts(visit: Visit) -> dict[str, Any]:
+    sort, step = visit.choice("sort", _ORDERS), visit.choice("step", _SPANS)
+    totals = visit.needed(visit.federation.summarize(["site", "host"], visit.selection), _SUMS)
+    named = [total for total in totals.groups if total.keys[1]]
+    for total in totals.groups:
+        site, name = total.keys
+        if name is None and all((gap.site, gap.sums) != (site, ()) for gap in visit.gaps):
+            message = f"{total.jobs:,} of the jobs at {site} name no host, and are not counted here."
+            visit.note(Gap(site, Cause.LACKING, message))
+    since, until = _window(visit, _SPANS[step], has_jobs=bool(named))
+    since = since.replace(day=1) if step == "month" else since
+    window = periods.within(visit.selection, since, until)
+    presence = visit.noted(visit.answering.ask(lambda member: _presence(member, window, step)))
+    for site in (site for site, each in presence.items() if not each.sees_agents):
+        visit.note(Gap(site, Cause.WITHHELD, f"{site} withholds its agents' reports, so only hosts in jobs count."))
+    reported = {(site, host): time for site, each in presence.items() for host, time in each.reported.items()}
+    counts = {site: {when: len(names) for when, names in each.hosts.items()} for site, each in presence.items()}
+    with_jobs = {total.keys for total in named}
+    rows: list[tuple[tuple[str | None, ...], Total | None]] = [
+        (each.keys, each) for each in measures.ranked(named, sort)
+    ]
+    rows += [(keys, None) for keys in reported if keys not in with_jobs]
+    shown, more = visit.page_of(rows)
+    note = "Seen in a job that ended then, or reporting through the agent"
+    return {
+        "rows": shown,
+        "more": more,
+        "count": len(rows),
+        "sort": sort,
+        "step": step,
+        "reported": reported,
+        "busiest": max((measures.summed(total, "WallHours") or 0 for total in named), default=0),
+        "chart": charts.over_time("Hosts available", counts, timelines.site_colours(visit), note=note),
+    }
+
+
+def host(visit: Visit) -> dict[str, Any]:
+    name, member, hours = visit.require("name"), visit.member, visit.choice("hours", _SAMPLE_HOURS)
+    # A site's daily sums know hosts as a key, and not as a filter.
+    totals = visit.needed(visit.federation.only(member.name).summarize(["host"], visit.selection), _SUMS)
+    own = next((total for total in totals.groups if total.keys == (name,)), None)
+    try:
+        series = Monitoring(member.client).host_series(name, visit.now - timedelta(hours=int(hours)), visit.now)
+    except AccessDenied:
+        series = []
+        visit.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds its nodes' samples."))
+    if (
+        own is None
+        and not series
+        and not any(map(visit.get, ("hours", "since", "until")))
+        and not _is_known(visit, name)
+    ):
+        raise NotFound(f"{member.name} has no job on a host of that name, and no sample of it, that we may see")
+    selection = replace(visit.selection, host=name)
+    latest = list(member.client.records(selection, newest_first=True, limit=_LATEST_JOBS)) if own else []
+    peers = [rate for total in totals.groups if total is not own and (rate := measures.failure_rate(total)) is not None]
+    return {
+        "site": member.name,
+        "total": own,
+        "peers_rate": sorted(peers)[len(peers) // 2] if peers else None,
+        "outcomes": _outcomes(visit, selection, latest[0].end_time) if latest else None,
+        "charts": node_charts(series, visit.zone),
+        "hours": hours,
+        "spans": _SAMPLE_HOURS,
+        "jobs": [(member.name, job) for job in latest],
+    }
+
+
+def _is_known(visit: Visit, name: str) -> bool:
+    try:
+        reporting = Monitoring(visit.member.client).hosts(visit.now - _SPANS["month"], visit.now)
+    except AccessDenied:
+        return False
+    return any(each.host == name for each in reporting)
+
+
+def _outcomes(visit: Visit, selection: Selection, newest: datetime | None) -> charts.Chart | None:
+    until = (newest or visit.now).astimezone(_zone_of(visit.member)).date() + timedelta(days=1)
+    window = periods.within(selection, until - _SPANS["day"], until)
+    daily = visit.noted(visit.federation.only(visit.member.name).summarize(["day"], window))
+    names = ("Jobs",) if daily.overall.sums["Failed"].value is None else ("Completed", "Failed", "Aborted")
+    series = {name: {total.keys[0] or "": measures.summed(total, name) for total in daily.groups} for name in names}
+    colours = {name: charts.STATUS_COLOURS.get(name.lower(), charts.GREY) for name in names}
+    return charts.over_time("Jobs by day", series, colours, note=timelines.span_of(daily))
+
+
+def _window(visit: Visit, span: timedelta, has_jobs: bool) -> tuple[date, date]:
+    """The end of the period, which is its newest run unless agents have reported since."""
+    until = min(visit.selection.until.date() if visit.selection.until else date.max, visit.now.date() + timedelta(2))
+    if has_jobs:
+        recently = periods.within(visit.selection, until - span, until)
+
+        def newest(member: Member) -> date | None:
+            if _agents(member, recently):
+                return until
+            for run in member.client.records(visit.selection, newest_first=True, limit=1):
+                return run.end_time and run.end_time.astimezone(_zone_of(member)).date() + timedelta(days=1)
+            return None
+
+        until = max(filter(None, visit.noted(visit.answering.ask(newest)).values()), default=until)
+    return until - min(span, until - date(2, 1, 1)), until
+
+
+def _presence(member: Member, window: Selection, step: str) -> _Presence:
+    present = defaultdict(set)
+    if "ExecHost" in member.history_permission().fields and not _is_empty(member, window):
+        for group in member.client.summarize(["host", step], window).groups:
+            name, when = group.keys
+            if name and when:
+                present[when].add(name)
+    agents = _agents(member, window)
+    for activity in agents or ():
+        for day in _days(activity, _zone_of(member)):
+            present[f"{day:%Y-%m}" if step == "month" else day.isoformat()].add(activity.host)
+    reported = {each.host: each.spans[-1][1] for each in agents or () if each.spans}
+    return _Presence(present, reported, agents is not None)
+
+
+def _agents(member: Member, window: Selection) -> list[HostActivity] | None:
+    """None where they are withheld. An agent belongs to no user or project, so such a filter leaves none."""
+    if window.equalities or _is_empty(member, window):
+        return []
+    since, until = window.period(_zone_of(member))
+    try:
+        return Monitoring(member.client).hosts(since or datetime.now(UTC), until or datetime.now(UTC))
+    except AccessDenied:
+        return None
+
+
+def _is_empty(member: Member, window: Selection) -> bool:
+    since, until = (
+        each and each.replace(tzinfo=each.tzinfo or _zone_of(member)) for each in (window.since, window.until)
+    )
+    return bool(since and until and since >= until)
+
+
+def _days(activity: HostActivity, zone: ZoneInfo) -> Iterator[date]:
+    for start, end in activity.spans:
+        first, last = (moment.astimezone(zone).date() for moment in (start, max(start, end - timedelta(seconds=1))))
+        yield from (first + timedelta(days=count) for count in range((last - first).days + 1))
+
+
+def _zone_of(member: Member) -> ZoneInfo:
+    return zone_named(member.disclosure().timezone)

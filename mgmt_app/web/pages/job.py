@@ -1,0 +1,91 @@
+"""One job: why it was slow, its executions, and what each of its nodes was doing."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from guacs.protocol.correlation import Allocation, Filters, Node
+from guacs.protocol.errors import LimitExceeded, quoted
+from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
+from guacs.protocol.record import FIELD, FIELDS, Record
+from guacs.protocol.selection import Selection, parse_bound
+from guacs.protocol.values import BYTES, DURATION
+from guacs.protocol.view import Action
+from mgmt_app.analysis.findings import earlier_runs, explain
+from mgmt_app.analysis.levels import of_allocation, of_executions, of_nodes
+from mgmt_app.answers import Cause, Gap
+from mgmt_app.federation import Member
+from mgmt_app.web import wording
+from mgmt_app.web.node_charts import node_charts
+from mgmt_app.web.visit import NotFound, Visit
+
+_NODES_DRAWN = 4
+_POINTS = (200, 20, 0)
+_PROPERTIES = {NODE_SAMPLES: "its nodes' samples", EXECUTION: "executions"}
+
+
+def job(visit: Visit) -> dict[str, Any]:
+    member, allocation = visit.member, _find(visit)
+    visit.note_withheld(list(FIELD))
+    for name, words in _PROPERTIES.items():
+        if not member.disclosure().permission(Action.READ, name):
+            visit.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds {words}."))
+    executions, chosen = of_executions(allocation), visit.get("execution")
+    level = of_allocation(allocation)
+    if chosen:
+        matching = [item for item in executions if item.execution and item.execution.execution_id == chosen]
+        if not matching:
+            raise NotFound(f"this job has no execution {quoted(chosen)}")
+        level = matching[0]
+    nodes = of_nodes(level)
+    drawn: list[Node] = [node for node in level.nodes if node.series and visit.get("node") in (None, node.name)]
+    return {
+        "site": member.name,
+        "allocation": allocation,
+        "fields": list(_fields(visit, allocation.record)),
+        "findings": explain(allocation, earlier_runs(member.client, allocation.record)),
+        "progress": visit.desk.outlook(member).progress([allocation.record])[0] if allocation.running else None,
+        "executions": executions,
+        "level": level,
+        "nodes": nodes,
+        "charts": {node.name: node_charts(node.series, visit.zone) for node in drawn[:_NODES_DRAWN]},
+        "undrawn": max(len(drawn) - _NODES_DRAWN, 0),
+    }
+
+
+def _find(visit: Visit) -> Allocation:
+    """With no `end`, the running job of that id, or else its latest run."""
+    job_id, member = visit.require("id"), visit.member
+    end = parse_bound(text) if (text := visit.get("end")) else None
+    until = end and end + timedelta(seconds=1)
+    selection = Selection(job=job_id, source=visit.get("source"), since=end, until=until)
+    if found := _correlated(member, selection, running=end is None):
+        return found[0]
+    raise NotFound(f"{member.name} has no job {quoted(job_id)} that we may see")
+
+
+def _correlated(member: Member, selection: Selection, running: bool) -> list[Allocation]:
+    """A job on very many nodes gets coarser charts, or none, and still has a page."""
+    monitoring = Monitoring(member.client)
+    *finer, coarsest = (Filters(selection=selection, last=1, points=points, running=running) for points in _POINTS)
+    for filters in finer:
+        try:
+            return monitoring.correlate(filters)
+        except LimitExceeded:
+            continue
+    return monitoring.correlate(coarsest)
+
+
+def _fields(visit: Visit, record: Record) -> Iterator[tuple[str, str]]:
+    for field, value in zip(FIELDS, record, strict=True):
+        if value is None:
+            continue
+        if isinstance(value, datetime):
+            yield field.name, wording.moment(value, visit.zone)
+        elif field.kind in (DURATION, BYTES):
+            yield field.name, (wording.duration if field.kind is DURATION else wording.size)(record[field.position])
+        elif field.name == "Charge":
+            yield field.name, f"{wording.money(record.charge)} {visit.member.disclosure().currency or ''}"
+        else:
+            yield field.name, str(value)

@@ -1,0 +1,70 @@
+"""Each site's health, what it last heard from each Source, and what it discloses to us."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from guacs.protocol.disclosure import Disclosure
+from guacs.protocol.events import Topic
+from guacs.protocol.properties import ACTIONS
+from guacs.protocol.record import FIELD
+from guacs.protocol.selection import Selection
+from guacs.protocol.view import Action
+from mgmt_app.federation import Member
+from mgmt_app.web import periods
+from mgmt_app.web.visit import Visit
+
+
+@dataclass(frozen=True)
+class Source:
+    """`name` is None where the site withholds it. `running` is None where it withholds running jobs."""
+
+    name: str | None
+    jobs: int
+    running: int | None
+    newest: datetime | None
+
+
+@dataclass(frozen=True)
+class Health:
+    disclosure: Disclosure
+    seconds_to_answer: float
+    sources: list[Source]
+
+
+def sites(visit: Visit) -> dict[str, Any]:
+    health = visit.noted(visit.desk.federation.ask(_health))
+    properties = [(action, name) for name, actions in ACTIONS.items() for action in actions if action != Action.WRITE]
+    return {"health": health, "fields": list(FIELD), "properties": properties}
+
+
+def _health(member: Member) -> Health:
+    began = time.monotonic()
+    disclosure = member.client.disclosure()
+    return Health(disclosure, time.monotonic() - began, list(_sources(member, disclosure)))
+
+
+def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
+    jobs: dict[str | None, int] = {}
+    newest: dict[str | None, datetime | None] = {}
+    history = disclosure.permission()
+    by = ["Source"] if history and "Source" in history.fields else []
+    last_months = {}
+    for group in member.client.summarize(["month", *by]).groups if history else ():
+        month, name = (*group.keys, None)[:2]
+        jobs[name], last_months[name] = jobs.get(name, 0) + group.jobs, month or ""
+    for name, month in last_months.items():
+        # Knowing the month spares the site a search back through every other Source's runs.
+        selection = periods.within(Selection(source=name), *periods.bounds(month))
+        for run in member.client.records(selection, newest_first=True, limit=1):
+            newest[name] = run.end_time
+    sees_running = disclosure.permission(Action.SUBSCRIBE, Topic.STARTED)
+    running: dict[str | None, int] = {}
+    for job in member.client.running_jobs() if sees_running else ():
+        name = job.record.source if by or not history else None
+        running[name] = running.get(name, 0) + 1
+        newest[name] = max(filter(None, (newest.get(name), job.updated, job.record.start_time)), default=None)
+    for name in sorted({*jobs, *running}, key=str):
+        yield Source(name, jobs.get(name, 0), running.get(name, 0) if sees_running else None, newest.get(name))

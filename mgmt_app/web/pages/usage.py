@@ -1,0 +1,99 @@
+"""Who used how much, where, and how well."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from guacs.protocol.record_csv import rows_csv
+from mgmt_app import report
+from mgmt_app.totals import Total, Totals
+from mgmt_app.web import charts, measures, periods, timelines
+from mgmt_app.web.downloads import csv_file
+from mgmt_app.web.visit import Visit, side_by_side
+
+GROUPINGS = ("user", "project", "queue", "host", "source", "site")
+_SUMS = ("Failed", "CoreHours", "Charge", "WaitHours", "MeasuredCpuHours")
+_CONSUMERS_DRAWN = 7
+_MOST_MONTHS_BY_DAY = 3
+
+
+def usage(visit: Visit) -> dict[str, Any]:
+    by, sort, selection = visit.choice("by", GROUPINGS), visit.choice("sort", measures.ORDERS), visit.selection
+    # With one site, the table itself says who consumes.
+    flows = [(["site", "project"], selection)] if len(visit.federation.members) > 1 else []
+    months, groups, *projects = side_by_side(
+        visit.federation, (["site", "month"], selection), ([by], selection), *flows
+    )
+    monthly, totals = visit.needed(months, _SUMS), visit.needed(groups)
+    weight = "CoreHours" if monthly.overall.sums["CoreHours"].value else "Jobs"
+    rows, more = visit.page_of(measures.ranked(totals.groups, sort))
+    page = {"by": by, "groupings": GROUPINGS, "sort": sort, "overall": monthly.overall, "weight": weight}
+    page |= {"rows": [(total, _jobs_link(visit, by, total)) for total in rows], "more": more, "totals": totals}
+    if not monthly.groups:
+        return page
+    flow = _flows(visit, visit.noted(projects[0]), weight) if projects else None
+    return page | {"flows": flow, "trends": _trends(visit, monthly, weight)}
+
+
+def usage_csv(visit: Visit) -> Response:
+    totals = visit.needed(visit.federation.summarize([visit.choice("by", GROUPINGS)], visit.selection))
+    return csv_file(visit, "usage", rows_csv(*report.table(totals, rounded=False)))
+
+
+def _jobs_link(visit: Visit, by: str, total: Total) -> str | None:
+    [name], person = total.keys, total.person
+    if name is None:
+        return None
+    if person:
+        return visit.filtered("/jobs", **{key: value for key, value in person._asdict().items() if value})
+    if by != "host":
+        return visit.filtered("/jobs", **{by: name})
+    # Across sites, a host's name has its site after it.
+    host, _, site = name.partition(" ")
+    return visit.filtered("/host", name=host, site=site[1:-1] or visit.member.name)
+
+
+def _flows(visit: Visit, totals: Totals, weight: str) -> charts.Chart | None:
+    given, taken = {}, defaultdict[str, float](float)
+    for total in totals.groups:
+        site, project = total.keys
+        if amount := measures.summed(total, weight):
+            given[site or "", project or "(no project)"] = amount
+            taken[project or "(no project)"] += amount
+    largest = sorted(taken, key=taken.__getitem__, reverse=True)
+    drawn = largest if len(largest) <= _CONSUMERS_DRAWN + 1 else largest[:_CONSUMERS_DRAWN]
+    amounts = defaultdict[tuple[str, str], float](float)
+    for (site, project), amount in sorted(given.items(), key=lambda flow: -taken[flow[0][1]]):
+        amounts[site, project if project in drawn else f"({len(largest) - len(drawn)} others)"] += amount
+    note = f"{_heading(weight)} from sites to projects"
+    colours = timelines.site_colours(visit)
+    return charts.flows("Who contributes, who consumes", amounts, colours, note) if amounts else None
+
+
+def _trends(visit: Visit, monthly: Totals, weight: str) -> list[charts.Chart | None]:
+    totals, step = monthly, "month"
+    months = periods.filled(total.keys[-1] or "" for total in monthly.groups)
+    if len(months) <= _MOST_MONTHS_BY_DAY:
+        totals, step = visit.noted(visit.answering.summarize(["site", "day"], visit.selection)), "day"
+    chart = partial(charts.over_time, colours=timelines.site_colours(visit), link=timelines.narrowing(visit))
+    return [
+        chart(f"{_heading(weight)} by {step}", timelines.by_site(totals, partial(measures.summed, name=weight))),
+        chart("Mean wait", timelines.by_site(totals, _wait_minutes), lines_in=" min", note="From submission to start"),
+        chart("CPU efficiency", timelines.by_site(totals, _efficiency), lines_in="%", note="CPU used, of that held"),
+    ]
+
+
+def _wait_minutes(total: Total) -> float | None:
+    seconds = measures.mean_wait(total)
+    return seconds and seconds / 60
+
+
+def _efficiency(total: Total) -> float | None:
+    share = measures.cpu_efficiency(total)
+    return share and share * 100
+
+
+def _heading(weight: str) -> str:
+    return "Core-hours" if weight == "CoreHours" else weight
