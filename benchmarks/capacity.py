@@ -21,9 +21,9 @@ from tests.peers.yarn.peer import URL, Cluster, build
 from tests.support.site import Site, guacs, wait_for
 
 TASKS = 16
-RECORDS = 2_500_000  # of 100 bytes, as in TeraSort
+RECORDS = 4_000_000  # of 100 bytes, as in TeraSort
 CONTAINER_MEGABYTES = 1024
-INTERVAL = 3  # a little under one task's time, as in the paper
+INTERVAL = 3  # about one task's time, as in the paper
 PAPERS_INTERVAL = 30
 LOAD_CYCLES = 4
 YARN = ("yarn", URL, "--yarn-user", "root", "--state", OUT / "state")
@@ -90,9 +90,10 @@ def _run_case(case: str, site: Site, cluster: Cluster, tasks: int) -> Outcome:
     """
     first, second = two_cpus()
     times = Path(tempfile.mkdtemp(), "times")
-    sort = " ".join(pinned([first, second] if case == "A" else [first], "sort", "--parallel=1", "-S", "600M", INPUT))
-    command = f"began=$(date +%s.%N); LC_ALL=C {sort} > /dev/null && echo $began $(date +%s.%N) >> {times}"
-    application = cluster.submit(f"case {case}", tasks, CONTAINER_MEGABYTES, command)
+    sort = " ".join(pinned([first, second] if case == "A" else [first], "sort", "--parallel=1", "-S", "900M", INPUT))
+    script = times.with_name("task.sh")
+    script.write_text(f"began=$(date +%s.%N); LC_ALL=C {sort} > /dev/null && echo $began $(date +%s.%N) >> {times}")
+    application = cluster.submit(f"case {case}", tasks, CONTAINER_MEGABYTES, f"sh {script}")
     with contextlib.ExitStack() as stack:
         if case in "CD":
             stack.enter_context(_feedback(site, cluster, INTERVAL))
