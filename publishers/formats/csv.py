@@ -13,6 +13,7 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import FIELD
 from guacs.protocol.record_csv import record_of_row
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished, UnreadableFile
+from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import ended, started
 
 _REQUIRED = ("JobId", "EndTime")
@@ -52,6 +53,10 @@ class Csv(Format):
         if record.exit_code is None:
             self.warn("rows that have neither Status nor ExitCode count as completed")
         return ended(record._replace(status="failed" if record.exit_code else "completed"))
+
+    renamed_table = under_any_name(
+        table, r'(?i:(?=.*\bjob[ _-]?id\b)(?=.*\bend[ _-]?time\b))[\w "()-]+([,;\t|][\w "()-]*)+$'
+    )
 
     def _reader_of(self, file: LogFile) -> TableReader:
         if self._reader and self._reader.state is file.state:

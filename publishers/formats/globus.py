@@ -17,12 +17,14 @@ from publishers.formats.base import Documents, Events, Format, Lines, LogFile, R
 from publishers.formats.globus_audit import Audit, audit_of_file, audit_of_row
 from publishers.formats.globus_job import Job, Request, Run, Submission
 from publishers.formats.globus_text import unescaped_subject
+from publishers.formats.renamed import under_any_name
+from publishers.formats.spellings import count_in, whole
 
 _GATEKEEPER = re.compile(
     r"JMA (?P<time>\S+ \S+) GATEKEEPER_JM_ID (?P<manager_id>\S+) (?:for (?P<subject>.*) on (?P<host>\S*)"
     r"|mapped to (?P<user>\S+) .*|has GRAM_SCRIPT_JOB_ID (?P<scheduler_id>\S+) manager type (?P<manager>\S+))\s*"
 )
-_SCHEDULER_EVENT = re.compile(r"001;(\d{1,11});(.+);(\d+);(-?\d+)\s*")
+_SCHEDULER_EVENT = re.compile(r"001;(\d{1,11});(.+);(\d{1,9});(-?\d{1,10})\s*")
 _PAIR = re.compile(r'(\w+)=(?:"([^"]*)"|(\S*))')
 _FORK_PROCESS = re.compile(r"([0-9a-f-]{36}):\d+")
 _ACTIVE, _ENDED_STATES = 2, (4, 8)
@@ -51,27 +53,34 @@ class Globus(Format):
     def audit_file(self, text: str, file: LogFile) -> Events:
         return self._audited(audit_of_file(text, file.name))
 
+    renamed_audit_file = under_any_name(audit_file, r'"https?://[^"]*/\d+/\d+/",')
+
     @Rows(files=_under(("*audit-database", "*audit*.db", "*audit*.sqlite*"), *_LIB_FOLDERS), table="gram_audit_table")
     def audit_table(self, row: dict[str, Any], file: LogFile) -> Events:
         return self._audited(audit_of_row(row))
+
+    renamed_audit_table = under_any_name(audit_table, r"SQLite format 3\x00(?s:.*?)gram_audit_table")
 
     @Lines(files=_under(("gram*.log",), *_LOG_FOLDERS), looks_like=r"^ts=\S+ id=\d+ event=")
     def job_manager(self, line: str, file: LogFile) -> Events:
         if " event=gram.job." not in line:
             return None
         pairs = {key: text or word for key, text, word in reversed(_PAIR.findall(line))}
-        is_end = pairs["event"] == "gram.job.end"
+        is_end = pairs.get("event") == "gram.job.end"
         if "gramid" not in pairs or not (is_end or "lrm_id" in pairs) or self.recall("closed", pairs["gramid"]):
             return None
-        time = int(file.local_time(pairs["ts"]).timestamp())
+        time = int(file.local_time(pairs.get("ts", "")).timestamp())
         if is_end:
-            facts = Request(ended=time, state=int(pairs.get("job_status", 0)), error=int(pairs.get("status", 0)))
-            if pairs.get("exit_code", "").isdecimal():
-                facts["exit_code"] = int(pairs["exit_code"])
+            state, error = (whole(pairs.get(key, "0"), key) for key in ("job_status", "status"))
+            facts = Request(ended=time, state=state, error=error)
+            if (exit_code := count_in(pairs.get("exit_code"))) is not None:
+                facts["exit_code"] = exit_code
         else:
             facts = Request(submitted=time, scheduler_id=pairs["lrm_id"])
         self._note(pairs["gramid"], facts)
         return ()
+
+    renamed_job_manager = under_any_name(job_manager, r"ts=\S+ id=\d+ event=gram\.")
 
     @Lines(
         files=(*_under(("globus-*.log",), *_LOG_FOLDERS), *_under(("globus-seg-*/*",), *_LIB_FOLDERS), "[0-9]" * 8),
@@ -88,6 +97,8 @@ class Globus(Format):
         else:
             run.setdefault("exits", {}).setdefault(process, (time, state, exit_code))
         return ()
+
+    renamed_scheduler_events = under_any_name(scheduler_events, r"001;\d+;.+;\d+;-?\d+$")
 
     @Lines(
         files=_under(("*gatekeeper*",), *_LOG_FOLDERS), looks_like=r"^JMA \d{4}/|^ ?PID: \d+ -- |^TIME: \w{3} \w{3} "
@@ -117,6 +128,8 @@ class Globus(Format):
                     from_host=owner.get("host") or None,
                 )
         return ()
+
+    renamed_gatekeeper = under_any_name(gatekeeper, r"(?=JMA | ?PID: |TIME: )(?s:.*?)GATEKEEPER")
 
     def flush(self, now: datetime | None) -> Iterator[Event]:
         waiting: dict[str, float | None] = self._table("waiting")

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from guacs.protocol.errors import InvalidValue, quoted
 from publishers.formats.base import Unfinished
 from publishers.formats.globus_text import rsl_attributes, unescaped_subject
+from publishers.formats.spellings import count_in
 
 _COLUMNS = (
     *("job_grid_id", "local_job_id", "subject_name", "username", "idempotence_id", "creation_time", "queued_time"),
@@ -66,8 +67,8 @@ def _requested(rsl: dict[str, list[str]]) -> dict[str, Any]:
         return " ".join(rsl.get(name, ())).strip() or None
 
     def number(name: str, unit: int = 1) -> int | None:
-        value = text(name) or ""
-        return int(value) * unit if value.isdecimal() else None
+        count = count_in(text(name))
+        return count and count * unit
 
     command = [*rsl.get("executable", ()), *rsl.get("arguments", ())]
     return {

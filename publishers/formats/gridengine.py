@@ -16,7 +16,19 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, Lines, LogFile
-from publishers.formats.spellings import GIB, KIB, Outcome, clock_seconds, ended, epoch_time, number, size_bytes, whole
+from publishers.formats.renamed import under_any_name
+from publishers.formats.spellings import (
+    GIB,
+    KIB,
+    Outcome,
+    clock_seconds,
+    count_in,
+    ended,
+    epoch_time,
+    number,
+    size_bytes,
+    whole,
+)
 
 
 class _Entry(NamedTuple):
@@ -64,6 +76,8 @@ _FEWEST_COLUMNS = _COLUMNS.index("maxvmem") + 1
 _PADDING = [""] * len(_COLUMNS)
 _IS_PE_TASK = re.compile(r"NONE$|\d+\.[A-Za-z]|past_usage").match
 
+_JOB_BEGINS = r"([^:\n]*:){5}\d+:[^:\n]*:-?\d+(:[\d.]+){3}:"
+
 _NOTHING = ("", "NONE")
 _DEFAULT_ACCOUNTS = ("", "NONE", "sge")
 _REQUEST = re.compile(r"[ ,](\w+)=([^,\s]+)")
@@ -83,10 +97,7 @@ _SIGNALS = range(129, 193)
 class GridEngine(Format):
     scheduler = "gridengine"
 
-    @Lines(
-        files=("accounting*",),
-        looks_like=r'^# Version: |^([^:\n]*:){5}\d+:[^:\n]*:-?\d+(:[\d.]+){3}:|^\{.*"job_number"',
-    )
+    @Lines(files=("accounting*",), looks_like=rf'^# Version: |^{_JOB_BEGINS}|^\{{.*"job_number"')
     def accounting(self, line: str, file: LogFile) -> Events:
         if line[0] == "#" or len(line) == 1:
             return None
@@ -150,6 +161,9 @@ class GridEngine(Format):
             )
         )
 
+    # The reporting file and the settings beside it have the same header.
+    renamed_accounting = under_any_name(accounting, rf'(#.*\n|\n)*({_JOB_BEGINS}|\{{"job_number":)')
+
 
 def _from_columns(line: str) -> _Entry:
     cells = line.split(":")
@@ -159,18 +173,18 @@ def _from_columns(line: str) -> _Entry:
         spare = next((count for count, cell in enumerate(cells[_PE_TASK:]) if _IS_PE_TASK(cell)), 0)
         cells[_CATEGORY : _CATEGORY + spare + 1] = [":".join(cells[_CATEGORY : _CATEGORY + spare + 1])]
     if len(cells) < len(_COLUMNS):
-        cells = cells[:_JOB_CLASS] + _PADDING
+        cells[_JOB_CLASS:] = _PADDING
     return _Entry._make(_pick(cells))
 
 
 def _from_json(line: str) -> _Entry:
     try:
         values: dict[str, Any] = json.loads(line)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidValue(f"the line is not JSON: {error}") from None
     if "job_number" not in values:
         raise InvalidValue("the line has no job_number")
-    for group in values.get("usage", {}).values():
+    for group in usage.values() if isinstance(usage := values.get("usage"), dict) else ():
         if isinstance(group, dict):
             values = group | values
     values.setdefault("pe_taskid", values.get("pe_task_id"))
@@ -179,7 +193,8 @@ def _from_json(line: str) -> _Entry:
 
 def _bytes(text: str, unit: int, name: str) -> int | None:
     """0 is written for a job that ended before it was first measured."""
-    return max(0, round(number(text, name) * unit)) or None if text else None
+    size = round(number(text, name) * unit) if text else 0
+    return size if size > 0 else None
 
 
 @lru_cache(maxsize=1024)
@@ -192,7 +207,7 @@ def _requests(category: str) -> tuple[float | None, int | None, int | None]:
     return (
         clock_seconds(limit.replace("::", ":0:"), "h_rt") if re.fullmatch(r"[\d:.]*\d", limit) else None,
         size_bytes(memory, base=1000 if memory[-1:].islower() else 1024),
-        int(gpus) if gpus.isdecimal() else None,
+        count_in(gpus),
     )
 
 

@@ -19,11 +19,12 @@ from guacs.protocol.events import Event
 from publishers.formats import spellings
 from publishers.formats.base import Documents, Events, Format, Lines, LogFile, Unfinished
 from publishers.formats.htcondor_ads import HOLD_OUTCOMES, Ad, finished_job, host_of_slot
-from publishers.formats.spellings import KIB, MIB, Outcome, ended, started, thawed
+from publishers.formats.renamed import under_any_name
+from publishers.formats.spellings import KIB, MIB, Outcome, ended, number, started, thawed
 
 _BEGINS = r"\d{3} \(-?\d+\.-?\d+\.-?\d+\) "
 _HEAD = re.compile(
-    r"(\d{3}) \((-?\d+)\.(-?\d+)\.-?\d+\) (?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d)(?:/(\d+))?)[ T]"
+    r"(\d{3}) \((-?\d{1,18})\.(-?\d{1,18})\.-?\d+\) (?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d)(?:/(\d{1,18}))?)[ T]"
     r"(\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d)?"
 )
 _SUBMITTED, _EXECUTING, _EVICTED, _TERMINATED, _IMAGE_SIZE, _SHADOW_FAILED = "000", "001", "004", "005", "006", "007"
@@ -34,18 +35,20 @@ _KINDS |= {_ABORTED, _SUSPENDED, _RESUMED, _HELD, _LOST}
 _ADDRESS = re.compile(r"host: <(?:[^>]*\balias=([\w.-]+)|(\[[^\]]*\]|[^:>?]+))")
 _SLOT = re.compile(r"SlotName: (\S+)")
 _NODE = re.compile(r"DAG Node: (.+)")
-_GRANTED = re.compile(r"^\s+(Cpus|GPUs) = (\d+)$", re.MULTILINE | re.IGNORECASE)
-_IMAGE = re.compile(r"updated: (\d+)")
-_RESIDENT = re.compile(r"(\d+)\s+-\s+ResidentSetSize")
-_RETURNED = re.compile(r"return value (-?\d+)")
-_CPU = re.compile(r"Usr (\d+) (\d+):(\d+):(\d+), Sys (\d+) (\d+):(\d+):(\d+)\s+-\s+Run Remote Usage")
-_TRAFFIC = re.compile(r"(\d+)\s+-\s+Run Bytes")
+_GRANTED = re.compile(r"^\s+(Cpus|GPUs) = (\d{1,18})$", re.MULTILINE | re.IGNORECASE)
+_IMAGE = re.compile(r"updated: (\d{1,18})\b")
+_RESIDENT = re.compile(r"\b(\d{1,18})\s+-\s+ResidentSetSize")
+_RETURNED = re.compile(r"return value (-?\d{1,18})\b")
+_CPU_TIME = r"(\d{1,9}) (\d\d):(\d\d):(\d\d)"
+_CPU = re.compile(rf"Usr {_CPU_TIME}, Sys {_CPU_TIME}\s+-\s+Run Remote Usage")
+_TRAFFIC = re.compile(r"\b(\d{1,18})\s+-\s+Run Bytes")
 _RESOURCE = re.compile(r"^\s+(Cpus|Gpus|Disk|Memory|TimeSlotBusy)\b[^:\n]*:([ \t\d.]*)", re.MULTILINE | re.IGNORECASE)
-_HOLD_CODE = re.compile(r"Code (\d+) Subcode")
+_HOLD_CODE = re.compile(r"Code (\d{1,18}) Subcode")
 _CLOCK_UNITS = (86400, 3600, 60, 1) * 2
 _REASON_FOLLOWS_WITHIN = 10  # seconds from an eviction to the removal or hold that caused it
 
 Job = dict[str, Any]  # "job" holds fields that outlast a run, and "run" those of the run under way; both are frozen
+_FINISHED_AD = r"(?=(?:.+\n)*JobStatus = [34]\n)(?:[\w.]+ = .*\n)+"
 
 
 class HTCondor(Format):
@@ -79,11 +82,15 @@ class HTCondor(Format):
         record = finished_job(Ad(entry))
         return ended(record) if record else None
 
+    renamed_history = under_any_name(history, rf"{_FINISHED_AD}(\*\*\* |\n)")
+
     @Documents(files=("history.*",), looks_like=r"^ClusterId = \d")
     def history_of_one_job(self, text: str, file: LogFile) -> Events:
         if not text.endswith("\n"):
             raise Unfinished
         return self.history(text, file)
+
+    renamed_history_of_one_job = under_any_name(history_of_one_job, rf"{_FINISHED_AD}\Z")
 
     def flush(self, now: datetime | None) -> Iterable[Event]:
         return self._evictions_before(now.timestamp() - _REASON_FOLLOWS_WITHIN if now else float("inf"))
@@ -137,10 +144,10 @@ def _time(head: re.Match[str], file: LogFile) -> datetime:
     elif not date:
         # The entry is from the last such day before the file was written to. A day's grace allows for a wrong zone.
         latest = file.modified + timedelta(days=1)
-        number = latest.year - ((int(month), int(day)) > (latest.month, latest.day))
-        while (month, day) == ("02", "29") and not calendar.isleap(number):
-            number -= 1
-        date = f"{number}-{month}-{day}"
+        likely = latest.year - ((int(month), int(day)) > (latest.month, latest.day))
+        while (month, day) == ("02", "29") and not calendar.isleap(likely):
+            likely -= 1
+        date = f"{likely}-{month}-{day}"
     return file.logged_time(f"{date}T{clock}{offset or ''}")
 
 
@@ -183,21 +190,24 @@ def _closed(job: Job, entry: str, time: float) -> dict[str, Any]:
     if traffic := _TRAFFIC.findall(entry):
         run["network"] = sum(map(int, traffic))
     # A row is usage, request and allocation, of which the first or the first two may be blank.
-    rows = {name.lower(): numbers for name, cells in _RESOURCE.findall(entry) if (numbers := cells.split())}
+    rows = {
+        name.lower(): numbers
+        for name, cells in _RESOURCE.findall(entry)
+        if (numbers := [number(cell, name) for cell in cells.split()])
+    }
     for name, field in (("cpus", "processors"), ("gpus", "gpus")):
         if name in rows:
-            run[field] = int(float(rows[name][-1]))
-    *used, asked, _ = rows["memory"] if len(rows.get("memory", ())) > 1 else ("", "")
-    if asked:
-        run["requested_memory"] = int(float(asked) * MIB)
-    # Usage is rounded up to a MiB, and may be later than the last exact size.
-    if used and (float(used[0]) - 1) * MIB >= run.get("resident_memory", 0):
-        run["resident_memory"] = int(float(used[0]) * MIB)
-    *used, _, _ = rows["disk"] if len(rows.get("disk", ())) > 1 else ("", "")
-    if used:
-        run["disk"] = int(float(used[0]) * KIB)
+            run[field] = int(rows[name][-1])
+    if len(rows.get("memory", ())) > 1:
+        *used, asked, _ = rows["memory"]
+        run["requested_memory"] = int(asked * MIB)
+        # Usage is rounded up to a MiB, and may be later than the last exact size.
+        if used and (used[0] - 1) * MIB >= run.get("resident_memory", 0):
+            run["resident_memory"] = int(used[0] * MIB)
+    if len(rows.get("disk", ())) > 2:
+        run["disk"] = int(rows["disk"][0] * KIB)
     if "start_time" in run:
         run["wall_time"] = max(0.0, time - run["start_time"] - paused)
     elif "timeslotbusy" in rows:  # its start is in a log that we have not read
-        run["wall_time"] = float(rows["timeslotbusy"][0])
+        run["wall_time"] = rows["timeslotbusy"][0]
     return run

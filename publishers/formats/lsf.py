@@ -10,16 +10,20 @@ A list is its length and then its items, and each release adds fields at the end
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import ClassVar
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished
+from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import KIB, Outcome, ended, epoch_time, number, size_bytes, whole
 
 _BEGINS = r'"[A-Z][A-Z_\d]+" +"\d'
 _IS_ENTRY = re.compile(_BEGINS).match
+# A reader's own dialect is taken as it is. Any other is checked anew for each line.
+_DIALECT = csv.reader((), delimiter=" ", skipinitialspace=True).dialect
 
 # Where fields lie in the line,
 _END, _JOB, _PROCESSORS, _SUBMIT, _START, _USER, _QUEUE, _REQUEST, _FROM_HOST, _ASKED_HOSTS = (
@@ -43,7 +47,7 @@ _EXIT_INFOS = {
     **dict.fromkeys((19, 26), spellings.NODE_FAILED),
 }
 _MEMORY = re.compile(r"rusage\[[^\]]*?\bmem=([\d.]+[KMGT]?B?)(/\w+)?", re.IGNORECASE)
-_GPUS = re.compile(r"rusage\[[^\]]*?\bngpus(?:_physical|_excl_[pt]|_shared)?=(\d+)[.\d]*(/\w+)?")
+_GPUS = re.compile(r"rusage\[[^\]]*?\bngpus(?:_physical|_excl_[pt]|_shared)?=(\d{1,9})[.\d]*(/\w+)?")
 
 
 class Lsf(Format):
@@ -59,16 +63,21 @@ class Lsf(Format):
         if not line.startswith('"JOB_FINISH" '):
             return None
         try:
-            return ended(self._record(next(csv.reader((line,), delimiter=" ", skipinitialspace=True))))
+            return ended(self._record(next(csv.reader((line,), _DIALECT))))
         except IndexError:
             raise InvalidValue("the line is cut short: it has fewer fields than its counts call for") from None
         except csv.Error as error:
             raise InvalidValue(f"the line's fields cannot be told apart: {error}") from None
 
+    # lsb.events and lsb.stream are spelt alike, and the second repeats these entries.
+    renamed_accounting = under_any_name(
+        accounting, r'"(JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" +"\d(?!(?s:.*)^"JOB_(NEW|START|STATUS))'
+    )
+
     def _record(self, cells: list[str]) -> Record:
         count_at = _ASKED_HOSTS + 1 + whole(cells[_ASKED_HOSTS], "numAskedHosts")
         rest_at = count_at + 1 + whole(cells[count_at], "numExHosts")
-        hosts, slots = _placement(cells[count_at + 1 : rest_at])
+        exec_host, hosts, slots = _placement(*cells[count_at + 1 : rest_at])
         rest = cells[rest_at:]
         task, job = rest[_TASK], cells[_JOB]
         start, end = epoch_time(cells[_START], "startTime"), epoch_time(cells[_END], "the event time")
@@ -78,8 +87,9 @@ class Lsf(Format):
             span = (end - start).total_seconds()
             wall = run_time if run_time and run_time < span else span  # runTime leaves out suspensions
             user, system = number(rest[_USER_CPU], "ru_utime"), number(rest[_SYSTEM_CPU], "ru_stime")
-            cpu = round(user + max(system, 0), 3) if user >= 0 else None
+            cpu = round(user + system if system > 0 else user, 3) if user >= 0 else None
         processors = max(slots, whole(cells[_PROCESSORS], "numProcessors"))
+        virtual, resident = whole(rest[_VIRTUAL], "maxRSwap"), whole(rest[_RESIDENT], "maxRMem")
         (status, reason), code = _ending(rest, ran=bool(start))
 
         memory = gpus = None
@@ -88,9 +98,9 @@ class Lsf(Format):
             copies = {"/task": processors, "/job": 1}
             if asked := _MEMORY.search(request):
                 size = size_bytes(asked[1], bare=size_bytes(f"1{self.options.get('unit', 'MB')}") or 1)
-                memory = size and size * copies.get(asked[2], len(hosts) or 1)
+                memory = size and size * copies.get(asked[2], hosts or 1)
             if asked := _GPUS.search(request):
-                gpus = int(asked[1]) * copies.get(asked[2], len(hosts) or 1)
+                gpus = int(asked[1]) * copies.get(asked[2], hosts or 1)
         return Record(
             job_id=job if task in ("0", "-1") else f"{job}_{task}",
             job_name=rest[_NAME] or None,
@@ -98,19 +108,19 @@ class Lsf(Format):
             project_name=None if rest[_PROJECT] in ("", "default") else rest[_PROJECT],
             queue=cells[_QUEUE] or None,
             from_host=cells[_FROM_HOST] or None,
-            exec_host=" ".join(hosts) or None,
+            exec_host=exec_host,
             start_time=start,
             end_time=end,
             cpu_time=cpu,
             wall_time=wall,
             processors=processors or None,
-            num_nodes=len(hosts) or None,
-            memory=max(0, whole(rest[_VIRTUAL], "maxRSwap")) * KIB or None,
+            num_nodes=hosts or None,
+            memory=virtual * KIB if virtual > 0 else None,
             status=status,
             submit_time=epoch_time(cells[_SUBMIT], "submitTime"),
             requested_time=limit,
             requested_memory=memory,
-            resident_memory=max(0, whole(rest[_RESIDENT], "maxRMem")) * KIB or None,
+            resident_memory=resident * KIB if resident > 0 else None,
             gpus=gpus,
             exit_code=code,
             command=rest[_COMMAND][:65_536] or None,
@@ -118,15 +128,16 @@ class Lsf(Format):
         )
 
 
-def _placement(entries: list[str]) -> tuple[dict[str, None], int]:
-    """A host is listed once for each slot, or as `16*host`."""
+@lru_cache(maxsize=1024)
+def _placement(*entries: str) -> tuple[str | None, int, int]:
+    """The hosts, their count and the count of slots. A host is listed once for each slot, or as `16*host`."""
     hosts: dict[str, None] = {}
     slots = 0
     for entry in entries:
         count, _, host = entry.rpartition("*")
         hosts[host] = None
         slots += whole(count, "the slot count") if count else 1
-    return hosts, slots
+    return " ".join(hosts) or None, len(hosts), slots
 
 
 def _later_fields(rest: list[str]) -> tuple[float | None, str, float | None]:
@@ -136,7 +147,7 @@ def _later_fields(rest: list[str]) -> tuple[float | None, str, float | None]:
     try:
         hosts_at = _SUBMIT_EXTENSIONS + 1 + 2 * int(rest[_SUBMIT_EXTENSIONS])
         later = rest[hosts_at + 1 + _FIELDS_FOR_HOST * int(rest[hosts_at]) :]
-        limit, run_time = float(later[_RUN_LIMIT]), float(later[_RUN_TIME])
+        limit, run_time = number(later[_RUN_LIMIT], "runLimit"), number(later[_RUN_TIME], "runTime")
     except (IndexError, ValueError):
         return None, "", None
     return limit if limit > 0 else None, later[_EFFECTIVE_REQUEST], run_time if run_time > 0 else None

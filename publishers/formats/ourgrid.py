@@ -15,6 +15,8 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFile
+from publishers.formats.renamed import under_any_name
+from publishers.formats.spellings import number, whole
 
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),(\d{3}) \[.*?\] \S+ +([A-Z]+): \[([^\]/]+)/\w+\] (.*)")
 _NUMBER = r"(\d+(?:\.\d+)?(?:E-?\d+)?)"
@@ -56,6 +58,9 @@ class _End(TypedDict):
     reported: str | None
 
 
+_DATED = r"(?=\d{4}-\d\d-\d\d )(?s:.*?)"  # a first line with a date, and whatever follows
+
+
 def _log_of(component: str) -> str:
     return (
         rf"^\d{{4}}-\d\d-\d\d \S+ \[.*\] (?:org\.ourgrid\.{component.lower()}\.|\S+ +[A-Z]+: \[[^\]/]+/{component}\])"
@@ -77,9 +82,14 @@ class OurGrid(Format):
             raise InvalidValue("the replica accounting lacks its user, worker, cpu= or data=")
         aborted, broker, worker, milliseconds, data = said.groups()
         accounting = _Accounting(
-            time=_seconds(parts, file), aborted=bool(aborted), milliseconds=float(milliseconds), data=round(float(data))
+            time=_seconds(parts, file),
+            aborted=bool(aborted),
+            milliseconds=number(milliseconds, "cpu"),
+            data=round(number(data, "data")),
         )
         return () if self._queue("accountings", f"{broker} {worker}", accounting, accounting["time"]) else None
+
+    renamed_peer = under_any_name(peer, _DATED + _log_of("PEER"))
 
     @Lines(files=_FILES, looks_like=_log_of("BROKER"))
     def broker(self, line: str, file: LogFile) -> Events:
@@ -94,7 +104,7 @@ class OurGrid(Format):
             is_new = self._queue("replicas", f"{broker} {said[2]}", replica, replica["start"])
             return [Event(Topic.STARTED, _started(replica))] if is_new else None
         if said := _FAILED.match(message):
-            self._note(f"{broker} {said[1]}", _seconds(parts, file), said[2] and int(said[2]))
+            self._note(f"{broker} {said[1]}", _seconds(parts, file), said[2] and whole(said[2], "the exit value"))
         elif not (said := _JOB.match(message)):
             return None
         elif said[2] == "added":
@@ -103,10 +113,14 @@ class OurGrid(Format):
             self._note(f"{broker} {said[1]}", _seconds(parts, file), None)
         return ()
 
+    renamed_broker = under_any_name(broker, _DATED + _log_of("BROKER"))
+
     @Lines(files=_FILES, looks_like=_log_of("WORKER"))
     def worker(self, line: str, file: LogFile) -> Events:
         """A worker's log names no replica. It is accepted so that all of a grid's logs can be given at once."""
         return None
+
+    renamed_worker = under_any_name(worker, _DATED + _log_of("WORKER"))
 
     def flush(self, now: datetime | None) -> Iterator[Event]:
         ends: list[_End] = self.state.setdefault("ends", [])

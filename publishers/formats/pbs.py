@@ -8,7 +8,7 @@ resources_used.cput=15:10:00 resources_used.mem=2gb resources_used.walltime=01:0
 import re
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
@@ -17,6 +17,7 @@ from publishers.formats.base import Events, Format, Lines, LogFile
 from publishers.formats.spellings import (
     Outcome,
     clock_seconds,
+    count_in,
     ended,
     epoch_time,
     frozen,
@@ -29,8 +30,8 @@ from publishers.formats.spellings import (
 
 _LINE = re.compile(r"(\d\d)/(\d\d)/(\d{4}) (\d\d:\d\d:\d\d)(?:\.\d+)?;(\w);([^;]*);?", re.ASCII)
 _PAIR = re.compile(r"""([\w.-]+)=(?:"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|(.*?)(?=\s+[\w.-]+=|\s*$))""")
-_GPUS_OF_CHUNK = re.compile(r":n?gpus?=(\d+)")
-_CPUS_OF_CHUNK = re.compile(r":(?:ppn|ncpus)=(\d+)")
+_GPUS_OF_CHUNK = re.compile(r":n?gpus?=(\d{1,9})")
+_CPUS_OF_CHUNK = re.compile(r":(?:ppn|ncpus)=(\d{1,9})")
 _DEFAULT_PROJECT = "_pbs_project_default"
 _FIRST_SIGNAL = 129
 # What the server itself writes as Exit_status. The two families gave the same numbers different meanings.
@@ -47,6 +48,17 @@ _PRO_ENDS = {
     **dict.fromkeys((-28, -29), spellings.TIMED_OUT),
 }
 _CLOCK_SLACK = 60
+
+
+class _Request(NamedTuple):
+    """What a job's Resource_List asks for."""
+
+    seconds: float | None
+    nodes: int
+    cpus: int
+    gpus: int | None
+    memory: int | None
+    memory_for_process: int | None
 
 
 class Pbs(Format):
@@ -112,20 +124,22 @@ def _record(
 ) -> Record:
     get = values.get
     start = epoch_time(get("start"), "start")
-    limit = clock_seconds(text, "walltime") if (text := get("Resource_List.walltime")) else None
-    exec_host, slots = _placement(get("exec_host", ""))
-    asked_nodes, asked_cpus, asked_gpus = _chunks(get("Resource_List.nodes") or get("Resource_List.nodect", ""))
-    # PBS Pro's exec_host can read `*0` where a host is split into vnodes.
-    processors = max(slots, _count(get("resources_used.ncpus"))) or _count(get("Resource_List.ncpus")) or asked_cpus
+    limit, asked_nodes, asked_cpus, gpus, memory_asked, memory_for_process = _request(
+        get("Resource_List.walltime"),
+        get("Resource_List.nodes") or get("Resource_List.nodect", ""),
+        get("Resource_List.ncpus"),
+        get("Resource_List.ngpus") or get("Resource_List.gpus") or get("Resource_List.gpu"),
+        get("Resource_List.mem"),
+        get("Resource_List.pmem") or get("Resource_List.pvmem"),
+    )
+    exec_host, hosts, processors = _placement(get("exec_host", ""))
+    if text := get("resources_used.ncpus"):  # PBS Pro's exec_host can read `*0` where a host is split into vnodes
+        processors = max(processors, count_in(text) or 0)
+    processors = processors or asked_cpus
     if gpu_list := get("exec_gpus"):
-        gpus: int | None = _placement(gpu_list)[1]
-    elif text := get("Resource_List.ngpus") or get("Resource_List.gpus") or get("Resource_List.gpu"):
-        gpus = asked_gpus or _count(text)
-    else:
-        gpus = asked_gpus or None
-    memory_asked = size_bytes(get("Resource_List.mem"))
-    if memory_asked is None and (each := size_bytes(get("Resource_List.pmem") or get("Resource_List.pvmem"))):
-        memory_asked = each * (processors or 1)
+        *_, gpus = _placement(gpu_list)
+    if memory_asked is None and memory_for_process:
+        memory_asked = memory_for_process * (processors or 1)
 
     wall = cpu = code = None
     if end:
@@ -148,7 +162,7 @@ def _record(
         cpu_time=cpu,
         wall_time=wall,
         processors=processors or None,
-        num_nodes=exec_host.count(" ") + 1 if exec_host else asked_nodes or None,
+        num_nodes=hosts or asked_nodes or None,
         memory=size_bytes(get("resources_used.vmem")),
         status=outcome and outcome[0],
         submit_time=epoch_time(get("ctime") or get("qtime"), "ctime"),
@@ -166,7 +180,7 @@ def _wall_time(values: dict[str, str], span: float) -> float:
         return span
     wall = clock_seconds(text, "walltime")
     # After a restart from a checkpoint it includes the earlier runs, which have their own records.
-    return span if wall > span + _CLOCK_SLACK and _count(values.get("run_count")) > 1 else wall
+    return span if wall > span + _CLOCK_SLACK and (count_in(values.get("run_count")) or 0) > 1 else wall
 
 
 def _outcome(code: int | None, values: dict[str, str], withdrawn: bool, over_limit: bool) -> Outcome:
@@ -186,13 +200,9 @@ def _outcome(code: int | None, values: dict[str, str], withdrawn: bool, over_lim
     return spellings.EXITED_BADLY if code and code > 0 else spellings.FAILED
 
 
-def _count(text: str | None) -> int:
-    return int(text) if text and text.isdecimal() else 0
-
-
-@lru_cache(maxsize=1024)
-def _placement(places: str) -> tuple[str | None, int]:
-    """The hosts and the count of slots in `n1/0*8+n2/0*8`, `n1/1+n1/0` or `n1/0-1,5,11`."""
+@lru_cache(maxsize=4096)
+def _placement(places: str) -> tuple[str | None, int, int]:
+    """The hosts, their count and the count of slots in `n1/0*8+n2/0*8`, `n1/1+n1/0` or `n1/0-1,5,11`."""
     names: dict[str, None] = {}
     slots = 0
     for place in filter(None, places.split("+")):
@@ -200,21 +210,36 @@ def _placement(places: str) -> tuple[str | None, int]:
         names[host] = None
         try:
             if "*" in indexes:
-                slots += int(indexes.partition("*")[2])
+                slots += whole(indexes.partition("*")[2], "slots")
             else:
                 ranges = (each.partition("-") for each in indexes.split(","))
-                slots += sum(int(last) - int(first) + 1 if last else 1 for first, _, last in ranges)
+                slots += sum(whole(last, "slot") - whole(first, "slot") + 1 if last else 1 for first, _, last in ranges)
         except ValueError:
             raise InvalidValue(f"{quoted(place)} is not a host with its slots, such as n1/0*8 or n1/0-3") from None
-    return " ".join(names) or None, slots
+    hosts = " ".join(names)
+    return hosts or None, hosts.count(" ") + 1 if hosts else 0, slots
 
 
 @lru_cache(maxsize=1024)
+def _request(
+    walltime: str | None, nodes: str, ncpus: str | None, ngpus: str | None, mem: str | None, pmem: str | None
+) -> _Request:
+    node_count, cpus, gpus = _chunks(nodes)
+    return _Request(
+        seconds=clock_seconds(walltime, "walltime") if walltime else None,
+        nodes=node_count,
+        cpus=count_in(ncpus) or cpus,
+        gpus=gpus or (count_in(ngpus) or 0 if ngpus else None),
+        memory=size_bytes(mem),
+        memory_for_process=size_bytes(pmem),
+    )
+
+
 def _chunks(request: str) -> tuple[int, int, int]:
     """The nodes, CPUs and GPUs in a request such as `2:ppn=8:gpus=1+bigmem:ppn=4`."""
     nodes = cpus = gpus = 0
     for chunk in filter(None, request.split("+")):
-        copies = _count(chunk.partition(":")[0]) or 1
+        copies = count_in(chunk.partition(":")[0]) or 1
         nodes += copies
         cpus += copies * (int(found[1]) if (found := _CPUS_OF_CHUNK.search(chunk)) else 1)
         gpus += copies * (int(found[1]) if (found := _GPUS_OF_CHUNK.search(chunk)) else 0)

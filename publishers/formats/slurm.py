@@ -16,8 +16,9 @@ from datetime import datetime
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished
+from publishers.formats.renamed import under_any_name
 from publishers.formats.slurm_terms import ending, hosts, time_limit, trackable, unknown_state
-from publishers.formats.spellings import FAILED, ended, started
+from publishers.formats.spellings import FAILED, count_in, ended, started
 
 _ENTRY_BEGINS = r"JobId=\d+ UserId="
 _BEFORE_NAME = re.compile(r"JobId=(\d+) UserId=([^(]*)\((\d+)\) (?:GroupId=([^(]*)\(\d+\) )?Name=", re.ASCII)
@@ -36,6 +37,7 @@ _NO_TASK = "4294967294"
 _NO_TIME = ("Unknown", "unknown", "None")
 
 _STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)?)")
+_CONTROLLER_SAYS = r"slurmctld version|_slurm_rpc_(submit|allocate|suspend)|(Allocate|Started) JobI"
 _JOB = r"JobI[dD]=(?P<job>\d+(?:[_+]\d+)?)(?: ?\(\d+\))?"
 _ALLOCATED = re.compile(
     rf"(?:Allocate|_slurm_rpc_allocate_resources:?) {_JOB} NodeList=(?P<nodes>\S+)"
@@ -67,10 +69,15 @@ class Slurm(Format):
                 queue=start["partition"],
                 exec_host=nodes,
                 start_time=time,
-                processors=int(cpus) if cpus else None,
+                processors=count_in(cpus),
                 num_nodes=nodes.count(" ") + 1,
             )
         )
+
+    renamed_controller = under_any_name(
+        controller,
+        rf"{_STAMP.pattern}(?s:.*?)({_CONTROLLER_SAYS})",
+    )
 
     @Lines(files=("*comp*",), looks_like=f"^{_ENTRY_BEGINS}", begins=_ENTRY_BEGINS)
     def completions(self, line: str, file: LogFile) -> Events:
@@ -82,6 +89,7 @@ class Slurm(Format):
         job, name = raw_id, line[head.end() : entry.start()]
         state, partition, limit, start, end, node_list, nodes, cpus = entry.groups()
 
+        node_count = count_in(nodes)
         account = submit = memory = gpus = None
         exit_code = ""
         later_at = line.rfind(" ReservationName=", entry.end())
@@ -91,7 +99,7 @@ class Slurm(Format):
             kind, resources, account, submit, array, task, leader, offset, exit_code = later.groups()
             memory, gpus = trackable(resources)
             if gpus and kind == "Gres":
-                gpus *= int(nodes)
+                gpus *= node_count or 0
             if task and task != _NO_TASK:
                 job = f"{array}_{task}"
             elif offset and leader != "0":
@@ -123,17 +131,19 @@ class Slurm(Format):
                 start_time=start_time,
                 end_time=end_time,
                 wall_time=wall_time,
-                processors=int(cpus) or None if start_time and cpus else None,
-                num_nodes=int(nodes) or None if start_time else None,
+                processors=count_in(cpus) or None if start_time else None,
+                num_nodes=node_count or None if start_time else None,
                 status=outcome[0],
                 submit_time=file.local_time(submit) if submit and submit not in _NO_TIME else None,
-                requested_time=time_limit(int(limit) * 60.0) if limit.isdecimal() else None,
+                requested_time=time_limit((count_in(limit) or 0) * 60.0),
                 requested_memory=memory,
                 gpus=gpus if start_time else None,
                 exit_code=code,
                 end_reason=outcome[1],
             )
         )
+
+    renamed_completions = under_any_name(completions, _ENTRY_BEGINS)
 
     def _pauses(self, job: str, raw_id: str) -> list[tuple[float, bool]]:
         """The log names a job as the administrator did: by either of its ids, or by its whole array."""

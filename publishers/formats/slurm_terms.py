@@ -6,7 +6,7 @@ from itertools import product
 
 from guacs.protocol.errors import InvalidValue, quoted
 from publishers.formats import spellings
-from publishers.formats.spellings import MIB, Outcome, size_bytes
+from publishers.formats.spellings import MIB, Outcome, count_in, size_bytes
 
 _OUTCOMES: dict[str, Outcome] = {
     "COMPLETED": spellings.COMPLETED,
@@ -31,7 +31,7 @@ _A_YEAR = 365 * 86400  # the limit that backfill gives to a job that has none
 _MOST_NAMES = 200_000
 _HOST = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
-_RANGE = re.compile(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?")
+_RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18})(?::([1-9]\d{0,17}))?)?")
 
 
 @lru_cache(maxsize=1024)
@@ -42,8 +42,7 @@ def ending(state: str, exit_code: str) -> tuple[Outcome | None, int | None]:
     if outcome is spellings.EXITED_BADLY and signal not in ("", "0"):
         outcome = spellings.SIGNALLED
     # Slurm writes 0 for a job that it killed, which never gave a code.
-    known = code.isdecimal() and (code != "0" or outcome is spellings.COMPLETED)
-    return outcome, int(code) if known else None
+    return outcome, count_in(code) if code != "0" or outcome is spellings.COMPLETED else None
 
 
 def unknown_state(state: str) -> str:
@@ -63,13 +62,13 @@ def trackable(tres: str) -> tuple[int | None, int | None]:
         name, equals, amount = entry.partition("=")
         if name == "mem":
             memory = size_bytes(amount, bare=MIB)
-        elif name == "gres/gpu" and amount.isdecimal():
-            total = int(amount)
-        elif name.startswith("gres/gpu:") and amount.isdecimal():
-            by_model += int(amount)
+        elif name == "gres/gpu":
+            total = count_in(amount)
+        elif name.startswith("gres/gpu:"):
+            by_model += count_in(amount) or 0
         elif not equals and name.partition(":")[0] == "gpu":
-            count = name.rpartition(":")[2]
-            by_model += int(count) if count.isdecimal() else 1
+            count = count_in(name.rpartition(":")[2])
+            by_model += 1 if count is None else count
     return memory, total if total is not None else by_model or None
 
 

@@ -11,11 +11,13 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from math import hypot
 from pathlib import Path
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile
+from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import CANCELLED, FAILED, KIB, PREEMPTED, ended, whole
 
 _COLUMNS = 18
@@ -24,6 +26,7 @@ _HEADER = re.compile(r";\s*(UnixStartTime|Preemption|Queue|Partition)\s*:\s*(\S+
 _SUCCEEDED = ("completed", None)
 _WHOLE_JOB = {"1": _SUCCEEDED, _UNKNOWN: _SUCCEEDED, "0": FAILED, "5": CANCELLED}
 _PART_OF_JOB = {"2": PREEMPTED, "3": _SUCCEEDED, "4": FAILED}
+_YEAR_1900, _YEAR_5000 = -2.2e9, 1e11  # in seconds since 1970
 
 
 class Swf(Format):
@@ -42,7 +45,7 @@ class Swf(Format):
             submit, wait, run, allocated, cpu, memory, asked_cpus, asked_time, asked_memory = map(float, measures)
         except ValueError as error:
             raise InvalidValue(f"a field is not a number: {error}") from None
-        if not abs(submit + wait + run + allocated + cpu + memory + asked_cpus + asked_time + asked_memory) < 1e15:
+        if not hypot(submit, wait, run, allocated, cpu, memory, asked_cpus, asked_time, asked_memory) < 1e15:
             raise InvalidValue("a field is out of range")
 
         if outcome := _WHOLE_JOB.get(state):
@@ -66,6 +69,8 @@ class Swf(Format):
         start = submitted + wait if wait > 0 else submitted
         ran = run >= 0
         end = start + run if ran else start
+        if not _YEAR_1900 < submitted <= end < _YEAR_5000:
+            raise InvalidValue("the job's times are out of range")
         if outcome is PREEMPTED:
             self.remember("part_ended", job, end - submitted + submit)
         processors = int(allocated) if allocated > 0 else int(asked_cpus) if asked_cpus > 0 else None
@@ -96,6 +101,10 @@ class Swf(Format):
                 end_reason=outcome[1],
             )
         )
+
+    renamed_trace = under_any_name(
+        trace, r"(?=;)(?=(?s:.*?)^;\s*(Version|UnixStartTime)\s*:)(;.*\n|\n)*[ \t]*\d+([ \t]+-?[\d.]+){17}\s*$"
+    )
 
 
 def trace_records(path: Path | str) -> Iterator[Record]:

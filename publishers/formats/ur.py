@@ -15,13 +15,14 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from guacs.protocol.errors import quoted
+from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.markup import Element
 from guacs.protocol.record import FIELD, Record
 from guacs.protocol.record_ur import EXTENSION
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, LogFile, XmlElements
-from publishers.formats.spellings import Outcome, ended, number, started
+from publishers.formats.renamed import under_any_name
+from publishers.formats.spellings import Outcome, ended, number, started, whole
 
 # By the element's name in lower case, or by its name and its `type` or `description`
 _FIELD_OF = {
@@ -93,8 +94,13 @@ class UsageRecords(Format):
         status, reason = _OUTCOMES.get(word) or self._by_exit_code(word, record.exit_code)
         start, end, wall = record.start_time, record.end_time, record.wall_time
         if start and not end and wall is not None:
-            end = start + timedelta(seconds=int(wall))
+            try:
+                end = start + timedelta(seconds=int(wall))
+            except OverflowError:
+                raise InvalidValue("StartTime and WallDuration give an end after the year 9999") from None
         return ended(record._replace(end_time=end, status=status, end_reason=record.end_reason or reason))
+
+    renamed_document = under_any_name(document, r"\s*(?=<)(?s:.*?)<(\w+:)?(Job)?UsageRecords?[\s>/]")
 
     def _by_exit_code(self, word: str, code: int | None) -> Outcome:
         if code is not None:
@@ -169,7 +175,7 @@ def _add_size(values: dict[str, Any], field: str, text: str, attributes: dict[st
         return  # the standard has no default unit, and our fields hold peaks and totals
     if field == "Memory" and attributes.get("type", "").lower() in ("physical", "rss", "resident"):
         field = "ResidentMemory"
-    amount = int(text) if text.isdecimal() else number(text, field)
+    amount = whole(text, field) if text.isdecimal() else number(text, field)
     size = round(amount * 1024 ** " KMGTPE".index(unit[1] or " "))
     size = size // 8 if unit[2] == "b" else size
     earlier = values.get(field, 0)

@@ -13,11 +13,12 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, Lines, LogFile
+from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import MIB, Outcome, ended, epoch_time, split_pairs, started, whole
 
 _SUMMARY = "appId=application_"
 _UNESCAPED_PAIR = re.compile(r"(\w+)=(.*?)(?=,\w+=|$)")
-_GPU_SECONDS = re.compile(r"(\d+) yarn\.io/gpu-seconds")
+_GPU_SECONDS = re.compile(r"\b(\d{1,18}) yarn\.io/gpu-seconds")
 _RUNNING = re.compile(
     r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d).*RMAppImpl\b.* (application_\d+_\d+) State change from ACCEPTED to RUNNING"
 )
@@ -40,6 +41,10 @@ class Yarn(Format):
         if running := _RUNNING.match(line):
             return started(Record(job_id=running[2], start_time=file.logged_time(running[1])))
         return None
+
+    renamed_log = under_any_name(
+        log, rf"{_SUMMARY}|\d{{4}}-\d\d-\d\d (?s:.*?)( {_SUMMARY}|\.resourcemanager\.[\w.$]+: )"
+    )
 
 
 def _pairs(summary: str) -> dict[str, str]:
@@ -66,7 +71,7 @@ def _record(values: dict[str, str]) -> Record:
     gpu_seconds = _GPU_SECONDS.search(values.get("resourceSeconds", ""))
     status, reason = _outcome(values.get("state"), values.get("finalStatus"))
     return Record(
-        job_id=values["appId"],
+        job_id=values.get("appId"),
         job_name=_text(values, "name"),
         user_name=_text(values, "user"),
         queue=_text(values, "queue"),

@@ -18,7 +18,7 @@ CAPTURE_ZONE = "America/Sao_Paulo"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 
-class _QuietReport(Report):
+class QuietReport(Report):
     def __init__(self):
         super().__init__("test")
         self.messages = []
@@ -58,7 +58,7 @@ def _log(name, logs, files, zone, modified, options):
 
 def read(name, *logs, zone="UTC", modified=None, **options):
     """Each log is a path, or a file's content."""
-    report = _QuietReport()
+    report = QuietReport()
     with ExitStack() as files:
         found = list(finished_records(_log(name, logs, files, zone, modified, options), report, files))
     return Reading(found, report.messages, report.rejected, report.is_clean)
@@ -78,7 +78,7 @@ def only(name, *logs, **options):
 def events(name, *logs, zone="UTC"):
     """Before any are merged."""
     with ExitStack() as files:
-        reader = Reader(_log(name, logs, files, zone, None, {}), _QuietReport())
+        reader = Reader(_log(name, logs, files, zone, None, {}), QuietReport())
         return [event for batch in reader.round() for event in batch.events]
 
 
