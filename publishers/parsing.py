@@ -11,6 +11,7 @@ from lxml import etree
 from guacs.protocol import markup
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
+from guacs.protocol.executions import Execution
 from publishers.formats.base import Format, Lines, LogFile, Unfinished, UnreadableFile, XmlElements
 
 LONGEST_ENTRY = 2 << 20
@@ -43,6 +44,7 @@ class Batch:
     origins: list[Origin] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     ignored: int = 0
+    executions: list[Execution] = field(default_factory=list)
 
     def add(self, events: Iterable[Event], origin: Origin) -> None:
         for event in events:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from guacs.protocol.client import Client
 from guacs.protocol.events import Event
+from guacs.protocol.executions import entry_xml
 from guacs.protocol.record_xml import record_xml
 from publishers.log import Log
 from publishers.open_runs import OpenRuns
@@ -55,6 +56,7 @@ class Publisher:
         """With the folder locked, if it keeps state."""
         saved = self.folder.load() if self.keeps_state else None
         self._reader = Reader(self._log, self._report, follow=self._mode.follow, saved=saved)
+        self._reader.format.executions = []
         self._open_runs = OpenRuns((saved or {}).get("open_runs", []))
         if saved == {} and not self._mode.retry_rejected:
             self.folder.save(self._state())  # when the logs were first seen, should they rotate before a first send
@@ -112,7 +114,11 @@ class Publisher:
             self._parcels.put(_Parcel([], [], [], state))
 
     def _parcel(self, batch: Batch) -> _Parcel:
-        return _Parcel([self._xml(event) for event in batch.events], batch.origins, batch.rejections)
+        values = [*map(self._xml, batch.events), *map(entry_xml, batch.executions)]
+        origins = batch.origins + [
+            (f"job {each.job_id}, execution {each.execution_id}", 0) for each in batch.executions
+        ]
+        return _Parcel(values, origins, batch.rejections)
 
     def _xml(self, event: Event) -> str:
         record = self._reader.completed(event.record)

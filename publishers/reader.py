@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
@@ -67,7 +68,8 @@ class Reader:
     def round(self) -> Iterator[Batch]:
         self._mappings.refresh()
         for _ in self._read_files() if self._log.paths else self._poll():
-            if len(self._batch.events) + len(self._batch.rejections) + self._batch.ignored // 10 >= _BATCH_SIZE:
+            batch, executions = self._batch, self.format.executions or ()
+            if len(batch.events) + len(executions) + len(batch.rejections) + batch.ignored // 10 >= _BATCH_SIZE:
                 yield self._take_batch()
         yield self._flush()
 
@@ -100,6 +102,11 @@ class Reader:
 
     def _take_batch(self) -> Batch:
         batch, self._batch = self._batch, Batch()
+        if executions := self.format.executions:
+            source, self.format.executions = self._log.source, []
+            batch.executions = [
+                replace(each, source=source or each.source or self.format.scheduler) for each in executions
+            ]
         self.changed |= bool(batch.events)
         self._report.ignored += batch.ignored
         for warning in self.format.warnings:

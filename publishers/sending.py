@@ -3,17 +3,19 @@
 import threading
 import time
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, groupby, takewhile
 
 from guacs.protocol.client import Client
-from guacs.protocol.errors import InvalidEvent, ServiceUnavailable
+from guacs.protocol.errors import AccessDenied, InvalidEvent, ServiceUnavailable
 from guacs.protocol.events import Receipt
+from guacs.protocol.markup import tag
 from publishers.report import Report
 
 _MOST_EVENTS = 10_000
 _MOST_CHARACTERS = 3 << 20  # at up to four bytes each, within the service's 16 MiB
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _REMINDER_SECONDS = 300
+_EXECUTION_TAG = "<g:Execution>"
 
 
 class Stopped(Exception):
@@ -30,6 +32,15 @@ class Sender:
 
     def send(self, events: Sequence[str]) -> dict[int, str]:
         """Returns, by index, the cause of each refusal. All the other events are committed, in order."""
+        refused: dict[int, str] = {}
+        done = 0
+        for _, group in groupby(events, lambda each: each.startswith(_EXECUTION_TAG)):
+            alike = list(group)
+            refused |= {done + index: cause for index, cause in self._send_alike(alike).items()}
+            done += len(alike)
+        return refused
+
+    def _send_alike(self, events: Sequence[str]) -> dict[int, str]:
         refused: dict[int, str] = {}
         done, window = 0, _MOST_EVENTS
         while done < len(events):
@@ -51,7 +62,7 @@ class Sender:
         pause, reminded = _FIRST_PAUSE, 0.0
         while True:
             try:
-                receipt = self._client.set_properties(events, notify=self._notify)
+                receipt = self._call(events)
                 break
             except ServiceUnavailable as error:
                 now = time.monotonic()
@@ -69,6 +80,16 @@ class Sender:
         if away_since is not None:
             self._report.say("the service is back; carrying on")
         self._count(receipt)
+
+    def _call(self, events: Sequence[str]) -> Receipt:
+        if not events[0].startswith(_EXECUTION_TAG):
+            return self._client.set_properties(events, notify=self._notify)
+        try:
+            self._client.connection.call(tag("g:AddExecutions", "".join(events)))
+        except AccessDenied as error:
+            # A role may be meant for accounting alone.
+            self._report.say_once(f"warning: the jobs' steps are not recorded: {error}")
+        return Receipt()
 
     def _count(self, receipt: Receipt) -> None:
         for name, count in vars(receipt).items():

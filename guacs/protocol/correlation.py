@@ -24,8 +24,9 @@ _CHILDREN = ("Selection", "Application", "ExitCode", "Last", "Metric", "Points",
 class Filters:
     """The `last` allocations that meet every filter, running ones first and then by latest EndTime.
 
-    `application` and `exit_code` choose executions. A job that has none is chosen by its own JobName, Command and
-    ExitCode. `metrics` are those wanted, or all. A series has about `points` points; with 0, no samples are read.
+    `application` and `exit_code` choose executions. Where none passes, the job's own JobName, Command and ExitCode
+    may, and it comes with no executions. `metrics` are those wanted, or all. A series has about `points` points; with
+    0, no samples are read.
     """
 
     selection: Selection = EVERYTHING

@@ -146,4 +146,4 @@ def _narrowed(allocation: Allocation, filters: Filters) -> Allocation | None:
         return replace(allocation, executions=kept)
     record = allocation.record
     program = next(iter((record.command or "").split()), None)
-    return allocation if not allocation.executions and passes((record.job_name, program), record.exit_code) else None
+    return replace(allocation, executions=[]) if passes((record.job_name, program), record.exit_code) else None

@@ -17,7 +17,7 @@ _USUAL_LAST, _USUAL_LAST_FOR_LISTS = 20, 200
 @click.command()
 @selection_options
 @click.option("--application", metavar="NAME", help="Only executions of this program, or jobs of this name.")
-@click.option("--exit-code", type=int, help="Only executions, or jobs without any, that ended with this code.")
+@click.option("--exit-code", type=int, help="Only executions or jobs that ended with this code.")
 @click.option("--last", type=click.IntRange(1, 1000), metavar="N", help="The last N allocations: 20, or 200 in lists.")
 @click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Only this metric. May be repeated.")
 @click.option("--level", type=click.Choice(["allocation", "execution", "node"]), help="What each row is about.")

@@ -25,6 +25,7 @@ from typing import Any, ClassVar, TypeVar
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted
 from guacs.protocol.events import Event
+from guacs.protocol.executions import Execution
 
 Events = Iterable[Event] | None
 _Method = TypeVar("_Method", bound=Callable[..., Events])
@@ -162,6 +163,8 @@ class Format:
 
     scheduler: ClassVar[str]  # the Source, where neither the user nor the record names one
     choices: ClassVar[Mapping[str, Sequence[str]]] = {}  # what `--option NAME=VALUE` may set in `self.options`
+    # Append what ran inside a job, such as its steps. It is None where nobody wants them, as in `guacs convert`.
+    executions: list[Execution] | None = None
 
     def __init__(self) -> None:
         self.options: dict[str, str] = {}

@@ -13,6 +13,7 @@ from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import Event
+from guacs.protocol.executions import Execution
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFile
 from publishers.formats.sacct_columns import ADVICE, XDMOD_HEADER, Columns, Row, columns_of, is_header
@@ -80,6 +81,8 @@ class Sacct(Format):
         if not _IS_JOB_ID(job):
             raise InvalidValue(f"JobID {quoted(row.job_id)} is not a Slurm job id")
         if is_step:
+            if self.executions is not None:
+                self._note_execution(row, file, self.executions)
             return self._step(row, held if held and held["id"] == job else None)
         if row.cluster and file.state.setdefault("cluster", row.cluster) != row.cluster:
             self.warn(f"{file.name} has jobs of several clusters, whose ids may clash; give each its own --source")
@@ -133,6 +136,36 @@ class Sacct(Format):
             record.setdefault("cpu_time", 0.0)
         held["is_sent"] = False
         return []
+
+    def _note_execution(self, step: Row, file: LogFile, executions: list[Execution]) -> None:
+        job, _, name = step.job_id.partition(".")
+        if name == "extern":  # it only holds the allocation open
+            return
+        try:
+            is_over = step.state not in _UNFINISHED and step.end not in _NO_TIME
+            elapsed = clock_seconds(step.elapsed, "Elapsed") if step.elapsed not in ("", "INVALID") else None
+            start, end = _span(step.start, step.end if is_over else "", elapsed, file)
+            if start is None:
+                return
+            execution = Execution(
+                job_id=job,
+                execution_id=name,
+                application=step.name or None,
+                arguments=step.command or None,
+                start_time=start,
+                end_time=end and max(start, end),
+                exit_code=ending(step.state, step.exit_code)[1] if is_over else None,
+                exec_host=hosts(step.node_list),
+                processors=_count(step.cpus, "NCPUS"),
+                cpu_time=clock_seconds(step.total_cpu, "TotalCPU") if step.total_cpu and is_over else None,
+                resident_memory=size_bytes(step.resident) if step.resident else None,
+                parameters={"state": step.state.partition(" ")[0]},
+            )
+        except InvalidValue as error:
+            # The job's own usage needs none of this, and must not be lost with it.
+            self.warn(f"step {step.job_id} is not recorded as an execution: {error}")
+        else:
+            executions.append(execution)
 
     def _job(self, row: Row, file: LogFile) -> list[Event] | None:
         exec_host = hosts(row.node_list)

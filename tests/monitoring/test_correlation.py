@@ -117,6 +117,7 @@ def test_the_service_thins_and_expires_by_its_settings(tmp_path):
         (Filters(selection=Selection(host="secret-b")), {"3": [], "1": ["0", "1"]}),
         (Filters(application="solver"), {"2": [], "1": ["0"]}),
         (Filters(application="solv"), {}),
+        (Filters(application="mine"), {"1": []}),
         (Filters(exit_code=3), {"2": [], "1": ["1"]}),
         (Filters(application="solver", exit_code=0, last=1), {"1": ["0"]}),
     ],
