@@ -64,3 +64,8 @@ def test_foreign_names_match_nothing_and_capacities_can_be_filtered():
 def test_a_filter_that_cannot_work_is_refused_beforehand(xpath, view, error, cause):
     with pytest.raises(error, match=cause):
         MessageFilter(xpath, {}).check(VIEWS[view])
+
+
+@pytest.mark.parametrize("name", ["\N{ARABIC-INDIC DIGIT THREE}", "\N{LATIN SMALL LIGATURE IJ}", "é"])
+def test_a_foreign_name_in_any_script_matches_nothing(name):
+    assert MessageFilter(f"not(//n:{name})", {"n": "urn:example"}).matches("JobFailed", notification(ALICE))
