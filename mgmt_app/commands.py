@@ -105,7 +105,7 @@ def report(federation: "Federation", selection: "Selection", keys: tuple[str, ..
         _end_with(page.gaps)
     else:
         answer = usage(federation, by, selection)
-        write_rows(*table(answer.value, rounded=to == "table"), to)
+        write_rows(*table(answer.value, for_people=to == "table"), to)
         _end_with(answer.gaps)
 
 

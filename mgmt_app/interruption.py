@@ -26,3 +26,17 @@ def until_interrupted() -> Iterator[None]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A signal that comes during the block takes effect after it."""
+    held: list[int] = []
+    earlier = {number: signal.signal(number, lambda came, _: held.append(came)) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        for came in held:
+            signal.raise_signal(came)

@@ -178,8 +178,9 @@ def _gaps_in_sums(answer: SiteSummary) -> Iterator[Gap]:
             message = f"{site} withholds {listed(withheld)}, so its jobs are not counted in {what}."
             yield Gap(site, Cause.WITHHELD, message, tuple(names))
         elif lacking := _amount(names[0], groups, False).uncounted:
-            share = "The jobs" if lacking == jobs else f"{lacking:,} of the {jobs:,} jobs"
-            if HOST_KEY in answer.summary.by and lacking < jobs:
-                share = "Some jobs"
+            # A parallel job is in the group of each of its hosts, so those groups give no count of jobs.
+            share = "Some jobs" if HOST_KEY in answer.summary.by else f"{lacking:,} of the {jobs:,} jobs"
             message = f"{share} at {site} lack {listed(needs, 'or')}, and are not counted in {what}."
+            if lacking == jobs:
+                message = f"No job at {site} has {listed(needs)}, so none is counted in {what}."
             yield Gap(site, Cause.LACKING, message, tuple(names))

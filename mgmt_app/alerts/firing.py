@@ -19,6 +19,7 @@ from mgmt_app.alerts.channels import COLUMNS, channels, row
 from mgmt_app.alerts.ledger import Ledger
 from mgmt_app.alerts.monitor import Monitor
 from mgmt_app.federation import Federation, Member
+from mgmt_app.interruption import uninterrupted
 
 _PRINTED = "output"
 _SECONDS_BETWEEN_CHECKS = 1
@@ -54,8 +55,9 @@ class Alarm:
         fresh = [alert for alert in checked.value if not self._ledger.has_sent(alert, _PRINTED)]
         self.new, self.earlier = len(fresh), len(checked.value) - len(fresh)
         for alert in fresh:
-            print_alert(alert, self._to)
-            self._ledger.note_sent(alert, _PRINTED)
+            with uninterrupted():
+                print_alert(alert, self._to)
+                self._ledger.note_sent(alert, _PRINTED)
         unsent = list(self._send(checked.value))
         self._ledger.forget_cleared(checked, datetime.now(UTC))
         self._say_once([*(gap.message for gap in checked.gaps), *unsent])
@@ -77,8 +79,9 @@ class Alarm:
             try:
                 for alert in alerts:
                     if not self._ledger.has_sent(alert, name):
-                        send(alert)
-                        self._ledger.note_sent(alert, name)
+                        with uninterrupted():
+                            send(alert)
+                            self._ledger.note_sent(alert, name)
             except GuacsError as error:
                 yield f"Alerts wait for the next check: {error}."
 

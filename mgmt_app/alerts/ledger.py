@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -43,17 +44,20 @@ class Ledger:
 
     def __enter__(self) -> Self:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._lock = self._path.with_name(f"{self._path.name}.lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with ExitStack() as stack:
+            lock = stack.enter_context(self._path.with_name(f"{self._path.name}.lock").open("w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise GuacsError(
+                    f"another `guacs alerts` is using {self._path}; --all lists alerts without it"
+                ) from None
             self._entries = {(entry.url, *entry.identity): entry for entry in self._read()}
-        except BlockingIOError:
-            self._lock.close()
-            raise GuacsError(f"another `guacs alerts` is using {self._path}; --all lists alerts without it") from None
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.close()
+        self._held.close()
 
     def has_sent(self, alert: Alert, channel: str) -> bool:
         entry = self._entries.get(self._key(alert))

@@ -19,7 +19,7 @@ from guacs.protocol.errors import GuacsError
 
 _PATIENCE_SECONDS = 180
 _SECONDS_TO_STOP = 5
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.05
 _TASKS_AT_ONCE = 32
 
 Result = TypeVar("Result")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 from rich import box
 from rich.console import Console
@@ -60,12 +61,9 @@ class Tour:
             self._show_notification(notification.topic, notification.value, time.monotonic() - began)
         self._heading(3, "One query to University A, and its XACML policies give three answers")
         self._show_answers(university_a)
-        self._screen.print(
-            Text.assemble(
-                *("\nNext: ", ("guacs demo", "bold"), " opens the console on this grid, and "),
-                *(("guacs explore FORMAT PATH", "bold"), " on your own logs."),
-            )
-        )
+        self._screen.print(Text("\nNext:", "bold"))
+        self._show(Text.assemble(("guacs demo", "cyan"), "                  the console, on this grid"))
+        self._show(Text.assemble(("guacs explore FORMAT PATH", "cyan"), "   the console, on your own logs"))
 
     def _open(self, name: str) -> LocalSite:
         roles = {_AS_UNIVERSITY: "University"} | ({_AS_ENTERPRISE: "Enterprise"} if name == UNIVERSITY_A else {})
@@ -85,7 +83,12 @@ class Tour:
             with site.client(_AS_UNIVERSITY) as client:
                 jobs, running = client.summarize().groups[0].jobs, len(client.running_jobs())
             state = f"{jobs} jobs finished" if jobs else "followed live"
-            table.add_row(site.name, Text(site.url, "dim"), system, state + (f", {running} running" if running else ""))
+            table.add_row(
+                site.name,
+                Text(urlsplit(site.url).netloc, "dim"),
+                system,
+                state + (f", {running} running" if running else ""),
+            )
         self._show(table)
 
     def _show_line(self, entry: str) -> None:

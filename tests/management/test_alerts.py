@@ -134,6 +134,17 @@ def test_an_alert_fires_once_by_each_channel_and_its_text_stays_text(troubled, f
     assert printed[0]["Evidence"] in body
 
 
+def test_a_signal_during_a_delivery_does_not_make_the_alert_fire_again(troubled, federation_file, tmp_path):
+    mailbox = tmp_path / "mailbox"
+    script = 'echo "$GUACS_ALERT_KIND" >> "$0"; [ "$GUACS_ALERT_KIND" != failing-host ] || kill -TERM "$PPID"'
+    settings = f'[alerts]\nstate = "fired.json"\ncommand = {json.dumps(["sh", "-c", script, str(mailbox)])}'
+    command = [*GUACS, "alerts", "--federation", federation_file((troubled, "Operator"), more=settings)]
+    subprocess.run([*command, "--follow"], check=True, timeout=120)
+    assert mailbox.read_text().split() == ["failing-host"]
+    subprocess.run(command, check=True, timeout=120)
+    assert mailbox.read_text().split() == ["failing-host", "long-job", "silent-source"]
+
+
 def test_a_state_file_from_a_newer_release_is_refused_and_kept(troubled, federation_file, tmp_path):
     state = tmp_path / "fired.json"
     state.write_text('{"version": 2}')

@@ -66,6 +66,14 @@ def test_one_site_has_exactly_the_promised_columns(a):
     assert "2 of the 4 jobs at University A lack CpuTime" in result.stderr
 
 
+def test_the_table_for_people_is_rounded_and_aligned(a):
+    assert guacs("report", "--by", "user", env=a.environment("Operator")).stdout.splitlines() == [
+        "UserName  Jobs  Completed  Failed  Aborted  CoreHours  CpuHours  GpuHours  Charge",
+        "alice        3          1       1        1       8.00      3.89      2.00    3.00",
+        "bob          1          1       0        0       4.00         -      1.00    1.50",
+    ]
+
+
 def test_a_withheld_sum_is_absent_and_a_withheld_key_is_refused(a):
     [row], said = report(env=a.environment("Enterprise"))
     assert row == {"Jobs": 4, "Completed": 2, "Failed": 1, "Aborted": 1, "CpuHours": 3.889167, "Charge": 4.5}
