@@ -4,14 +4,14 @@ import logging
 import ssl
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import urllib3
 from prometheus_client import Counter
 
 from guacs.access.gate import Gate
 from guacs.delivery import messages
-from guacs.delivery.backlog import Backlog, Batch
+from guacs.delivery.backlog import Backlog
 from guacs.protocol.errors import GuacsError
 from guacs.store.subscriptions import Subscription
 
@@ -33,6 +33,8 @@ class Depot:
     tls: ssl.SSLContext | None
     sent: Counter
     failures: Counter
+    # Couriers write their messages one at a time. Otherwise a hundred of them would leave a publisher 1% of the CPU.
+    desk: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Courier(threading.Thread):
@@ -79,13 +81,15 @@ class Courier(threading.Thread):
         if (owner := depot.gate.caller_named(subscription.owner)) is None:
             return False
         limit = 0 if subscription.paused else 1 if subscription.terms.raw else _MESSAGES_A_POST
-        batch = depot.backlog.next_batch(subscription, owner, self.position, limit, head)
-        self.position = batch.start
-        if not batch.messages or self._dismissed.is_set():
-            return False
+        with depot.desk:
+            batch = depot.backlog.next_batch(subscription, owner, self.position, limit, head)
+            self.position = batch.start
+            if not batch.messages or self._dismissed.is_set():
+                return False
+            body, headers = messages.post(subscription, batch.messages)
         if not owner.may_notify(subscription.terms.consumer):
             raise GuacsError("the address is no longer listed for that caller")
-        self._post(subscription, batch)
+        self._post(subscription.terms.consumer, body, headers)
         self.position = batch.end
         depot.sent.inc(len(batch.messages))
         depot.gate.audit.record(
@@ -93,11 +97,8 @@ class Courier(threading.Thread):
         )
         return batch.end.cursor < self._head
 
-    def _post(self, subscription: Subscription, batch: Batch) -> None:
-        body, headers = messages.post(subscription, batch.messages)
-        reply = self._pool.request(
-            "POST", subscription.terms.consumer, body=body, headers=headers, redirect=False, preload_content=False
-        )
+    def _post(self, consumer: str, body: bytes, headers: dict[str, str]) -> None:
+        reply = self._pool.request("POST", consumer, body=body, headers=headers, redirect=False, preload_content=False)
         try:
             reply.read(_LARGEST_REPLY, decode_content=False)
         finally:

@@ -24,7 +24,7 @@ class NodeCapacity:
     time: datetime | None = None
 
 
-_FIELDS = (
+CAPACITY_FIELDS = (
     Field("Host", "host", 0, text_kind(256)),
     Field("Cores", "cores", 1, COUNT),
     Field("Memory", "memory", 2, BYTES),
@@ -32,12 +32,12 @@ _FIELDS = (
     Field("TotalMemory", "total_memory", 4, BYTES),
     Field("Time", "time", 5, TIME),
 )
-_REQUIRED = _FIELDS[:3]
-_BY_LOWER_CASE = {field.name.lower(): field for field in _FIELDS}
+_REQUIRED = CAPACITY_FIELDS[:3]
+_BY_LOWER_CASE = {field.name.lower(): field for field in CAPACITY_FIELDS}
 
 
 def capacity_fields_xml(capacity: NodeCapacity) -> str:
-    values = ((field, getattr(capacity, field.attribute)) for field in _FIELDS)
+    values = ((field, getattr(capacity, field.attribute)) for field in CAPACITY_FIELDS)
     return "".join(leaf(f"g:{field.name}", field.kind.to_xml(value)) for field, value in values if value is not None)
 
 
@@ -50,7 +50,7 @@ def read_capacity(element: Element) -> NodeCapacity:
     for child in element:
         name = local_name(child)
         if (field := _BY_LOWER_CASE.get(name.lower())) is None:
-            advice = suggestion(name, (each.name for each in _FIELDS))
+            advice = suggestion(name, (each.name for each in CAPACITY_FIELDS))
             raise InvalidValue(f"{quoted(name)} is not a field of {NODE_CAPACITY}; {advice}")
         values[field.attribute] = field.parse(child.text)
     for field in _REQUIRED:

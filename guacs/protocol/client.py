@@ -21,7 +21,10 @@ QueryResult = Record | Element | float | str | bool
 
 
 class Client:
-    """Safe to share between threads. A refusal is one of the errors in `guacs.protocol.errors`; nothing is retried."""
+    """A refusal is one of the errors in `guacs.protocol.errors`, and nothing is retried.
+
+    Threads may share a client, but an iterator that it returns must stay with one of them.
+    """
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """SOAP over HTTP to one service: credentials, time-outs, and faults as exceptions."""
 
 import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,12 +65,16 @@ class Connection:
             raise ServiceFault("Client", f"{self.url} does not answer as a GUACS service; check the URL") from None
 
     def stream(self, body: str, header: str = "") -> Iterator[Element]:
-        """The children of the element in the reply's body, as they arrive."""
+        """The children of the element in the reply's body, as they arrive, for the thread that takes the first."""
+        thread = threading.get_ident()
         parser = etree.XMLPullParser(events=("start",), tag=_BODY, resolve_entities=False, no_network=True)
         soap_body: Element | None = None
         with self._reply(_envelope(body, header)) as response:
             try:
                 for chunk in response.stream(_CHUNK_BYTES):
+                    if threading.get_ident() != thread:
+                        # lxml would corrupt its memory and abort the process.
+                        raise RuntimeError("a reply must be read to its end by the thread that began it")
                     parser.feed(chunk)
                     if soap_body is None:
                         soap_body = next((event[1] for event in parser.read_events()), None)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.markup import Element, leaf, local_name, tag
+from guacs.protocol.markup import Element, escape, leaf, tag
 from guacs.protocol.namespaces import G
 from guacs.protocol.record import FIELDS
 from guacs.protocol.values import format_decimal
@@ -24,6 +26,7 @@ SUMS: dict[str, tuple[str, ...]] = {
     "MeasuredCpuHours": ("CpuTime", "WallTime", "Processors"),
     "MeasuredCoreHours": ("CpuTime", "WallTime", "Processors"),
 }
+_SUM_OF_TAG: dict[Any, str] = {G + name: name for name in SUMS}
 
 TIME_KEYS = ("year", "month", "day", "hour", "hour-of-day")
 HOST_KEY = "host"
@@ -43,16 +46,14 @@ def field_of_key(key: str) -> str:
     return "EndTime" if key in TIME_KEYS else "ExecHost" if key == HOST_KEY else key
 
 
-@dataclass(frozen=True)
-class Sum:
+class Sum(NamedTuple):
     """`lacking` counts the records without a field that the sum needs. Where all lack one, there is no value."""
 
     value: Decimal | None
     lacking: int = 0
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     """One group. A key is None for the records that lack it. A sum over a withheld field is not in `sums`."""
 
     keys: tuple[str | None, ...]
@@ -75,12 +76,16 @@ def summary_xml(summary: Summary) -> str:
 
 
 def _usage_xml(by: tuple[str, ...], usage: Usage) -> str:
-    parts = [leaf("g:Key", value or "", name=key) for key, value in zip(by, usage.keys, strict=True)]
-    parts.append(f"<g:Jobs>{usage.jobs}</g:Jobs>")
-    for name, total in usage.sums.items():
-        value = "" if total.value is None else f' value="{format_decimal(total.value)}"'
-        parts.append(f'<g:{name}{value} lacking="{total.lacking}"/>')
-    return f"<g:Usage>{''.join(parts)}</g:Usage>"
+    keys = [f'<g:Key name="{key}">{escape(value or "")}</g:Key>' for key, value in zip(by, usage.keys, strict=True)]
+    sums = map(_sum_xml, usage.sums, usage.sums.values())
+    return f"<g:Usage>{''.join(keys)}<g:Jobs>{usage.jobs}</g:Jobs>{''.join(sums)}</g:Usage>"
+
+
+# Small counts and absent sums make up most of a long summary.
+@lru_cache(maxsize=4096)
+def _sum_xml(name: str, total: Sum) -> str:
+    value = "" if total.value is None else f' value="{format_decimal(total.value)}"'
+    return f'<g:{name}{value} lacking="{total.lacking}"/>'
 
 
 def read_summary(response: Element) -> Summary:
@@ -95,12 +100,16 @@ def read_summary(response: Element) -> Summary:
 def _read_usage(element: Element) -> Usage:
     keys, jobs, sums = [], 0, {}
     for child in element:
-        name = local_name(child)
-        if name == "Key":
+        name = child.tag
+        if name in _SUM_OF_TAG:
+            sums[_SUM_OF_TAG[name]] = _read_sum(child.get("value"), child.get("lacking"))
+        elif name == f"{G}Key":
             keys.append(child.text or None)
-        elif name == "Jobs":
+        elif name == f"{G}Jobs":
             jobs = int(child.text or 0)
-        else:
-            value = child.get("value")
-            sums[name] = Sum(None if value is None else Decimal(value), int(child.get("lacking", 0)))
     return Usage(tuple(keys), jobs, sums)
+
+
+@lru_cache(maxsize=4096)
+def _read_sum(value: str | None, lacking: str | None) -> Sum:
+    return Sum(None if value is None else Decimal(value), int(lacking or 0))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from guacs.delivery.tidying import Tidier
 from guacs.protocol.errors import GuacsError
+from guacs.service.retention import Expiry
 from guacs.service.runtime import Runtime
 from guacs.store.samples import DAY, expire_samples, thin_samples
 
@@ -25,6 +26,7 @@ class Housekeeper(threading.Thread):
         self._runtime = runtime
         self._chores: list[Callable[[], object]] = [
             Tidier(runtime.database, runtime.gate, runtime.backlog).tidy,
+            Expiry(runtime.site).run_if_due,
             self._age_samples,
         ]
 

@@ -94,8 +94,8 @@ def _load(connection: Connection, ledger: Ledger, events: Sequence[Event]) -> No
         for row in connection.execute(_FINISHED[sqlite], {"job_ids": job_ids, "earliest": earliest, "latest": latest}):
             run = stored_run(row)
             ledger.finished[run.record.job_id].append(run)
-    for job_id, source, start, progress, _ in connection.execute(_OPEN[sqlite], {"job_ids": job_ids}):
-        ledger.open[job_id, source] = OpenRun(from_json(start), progress and from_json(progress))
+    for row in connection.execute(_OPEN[sqlite], {"job_ids": job_ids}):
+        ledger.open[row.job_id, row.source] = OpenRun(from_json(row.start), row.progress and from_json(row.progress))
     ledger.stored_open = set(ledger.open)
 
 

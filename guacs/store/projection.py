@@ -23,6 +23,7 @@ class Projection:
         self.connection = connection
         self.table = table
         self.view = view
+        self._behind_pseudonym: dict[str, dict[str, str]] = {}
 
     @property
     def rows(self) -> ColumnElement[bool]:
@@ -55,11 +56,11 @@ class Projection:
         """Whether a text field shows as this text. It is NULL where the field is absent or hidden."""
         if name not in self.view.pseudonyms:
             return self.value(name) == text
-        column = self.table.c[FIELD[name].attribute]
-        known = self.connection.scalars(select(column).distinct().where(column.is_not(None)))
-        return self.value(name).in_(
-            [text, *(_MASK + each for each in known if self.view.pseudonym(name, each) == text)]
-        )
+        if name not in self._behind_pseudonym:
+            column = self.table.c[FIELD[name].attribute]
+            known = self.connection.scalars(select(column).distinct().where(column.is_not(None)))
+            self._behind_pseudonym[name] = {self.view.pseudonym(name, each): _MASK + each for each in known}
+        return self.value(name).in_([text, self._behind_pseudonym[name].get(text, text)])
 
     def reveal(self, name: str, text: str | None) -> str | None:
         """What the caller sees for a result of `value`."""

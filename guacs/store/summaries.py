@@ -1,9 +1,11 @@
 """Sum usage, from a roll-up where one holds all that the question needs, and else from the records."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import cache, lru_cache, partial
+from operator import call
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, func, literal, literal_column, select
@@ -12,7 +14,7 @@ from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.record import FIELD
 from guacs.protocol.usage import HOST_KEY, SUMS, TIME_KEYS, Sum, Usage, field_of_key
 from guacs.store.database import Database
-from guacs.store.dialects import local_hour, local_hour_sql
+from guacs.store.dialects import is_sqlite, local_hour, local_hour_sql
 from guacs.store.projection import Projection, Scope
 from guacs.store.rollups import DAY, HOUR, MONTH, ROLLUPS, YEAR, Rollup
 from guacs.store.rows import MILLIONTHS, to_seconds
@@ -28,6 +30,7 @@ _NEEDS = {column: SUMS[name] for name, recipe in RECIPES.items() for column in (
 }
 # After the tallies comes the number of runs whose Status shows.
 _POSITION = {name: position for position, name in enumerate((*TALLIES, "status_runs"))}
+_JOBS, _UNITS, _MILLIONTHS = (_POSITION[name] for name in ("jobs", "charge_units", "charge_millionths"))
 
 _Keys = tuple[str | None, ...]
 
@@ -45,7 +48,11 @@ def summarize(
             totals = dict(_from_rollup(connection, rollup, rollup_zone, scope, by))
         else:
             totals = _from_records(connection, scope, by, zone)
-    shown = [name for name, needs in SUMS.items() if scope.view.fields.issuperset(needs)]
+    shown = [
+        (name, _POSITION[recipe.column], _POSITION[recipe.runs], recipe.per_unit)
+        for name, recipe in RECIPES.items()
+        if scope.view.fields.issuperset(SUMS[name])
+    ]
     ordered = sorted(totals, key=lambda keys: [key or "" for key in keys])
     return [_usage(keys, totals[keys], shown) for keys in ordered]
 
@@ -121,9 +128,10 @@ def _grouped(
     rows = projection.connection.execute(statement).all()
     if len(rows) > MOST_GROUPS:
         raise LimitExceeded(f"that makes more than {MOST_GROUPS:,} groups; use fewer keys or a shorter period")
+    labellers, whole_numbers = [_labeller(projection, key) for key in by], is_sqlite(projection.connection)
     for row in rows:
-        keys = tuple(_label(projection, key, value) for key, value in zip(by, row, strict=False))
-        yield keys, tuple(map(int, row[len(by) :]))
+        total = row[len(by) :]
+        yield tuple(map(call, labellers, row)), total if whole_numbers else tuple(map(int, total))
 
 
 def _key_sql(projection: Projection, period: ColumnElement[int], key: str) -> ColumnElement[Any]:
@@ -133,23 +141,26 @@ def _key_sql(projection: Projection, period: ColumnElement[int], key: str) -> Co
     return table.c.host if key == HOST_KEY and "host" in table.c else projection.value(field_of_key(key))
 
 
-def _label(projection: Projection, key: str, value: Any) -> str | None:
-    if key not in TIME_KEYS:
-        return projection.reveal(field_of_key(key), value)
-    digits = f"{value:02d}"
-    return _LABELS.get(key, "{0}").format(digits[:4], digits[4:6], digits[6:8], digits[8:])
+def _labeller(projection: Projection, key: str) -> Callable[[Any], str | None]:
+    def period(number: int) -> str:
+        digits = f"{number:02d}"
+        return _LABELS.get(key, "{0}").format(digits[:4], digits[4:6], digits[6:8], digits[8:])
+
+    return cache(period) if key in TIME_KEYS else cache(partial(projection.reveal, field_of_key(key)))
 
 
-def _usage(keys: _Keys, total: Tally, shown: list[str]) -> Usage:
-    jobs = total[_POSITION["jobs"]]
-    sums = {}
-    for name in shown:
-        column, runs_column, per_unit = RECIPES[name]
-        amount, runs = total[_POSITION[column]], total[_POSITION[runs_column]]
-        if name == "Charge":
-            amount += total[_POSITION["charge_units"]] * MILLIONTHS
-        if jobs and not runs:
-            sums[name] = Sum(None, jobs)
-        else:
-            sums[name] = Sum(Decimal(amount) if per_unit == 1 else round(Decimal(amount) / per_unit, 6), jobs - runs)
+def _usage(keys: _Keys, total: Tally, recipes: list[tuple[str, int, int, int]]) -> Usage:
+    amounts, jobs = list(total), total[_JOBS]
+    amounts[_MILLIONTHS] += amounts[_UNITS] * MILLIONTHS
+    sums = {
+        name: _sum(amounts[amount] if amounts[runs] or not jobs else None, per_unit, jobs - amounts[runs])
+        for name, amount, runs, per_unit in recipes
+    }
     return Usage(keys, jobs, sums)
+
+
+@lru_cache(maxsize=4096)
+def _sum(amount: int | None, per_unit: int, lacking: int) -> Sum:
+    if amount is None:
+        return Sum(None, lacking)
+    return Sum(Decimal(amount) if per_unit == 1 else round(Decimal(amount) / per_unit, 6), lacking)
