@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --frozen --inexact --python $(PYTHON)
 
-.PHONY: demo test lint benchmarks install
+.PHONY: demo test lint benchmarks fuzz install
 
 demo: install
 	@$(BIN)/guacs demo $(ARGS)
@@ -12,6 +12,7 @@ test: .venv/developer
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/developer
+	$(UV) lock --quiet --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,6 +20,10 @@ lint: .venv/developer
 
 benchmarks: .venv/developer
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/developer
+	@$(SYNC) --all-extras --group fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 install: .venv/user
 

@@ -1,0 +1,83 @@
+"""The manual, followed as it is written."""
+
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from guacs.cli import main
+from guacs.protocol.record import FIELDS
+from tests.support.needs import CHECKOUT, programs
+from tests.support.postgresql import free_port
+
+DOCS = CHECKOUT / "docs"
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def shell(script, folder):
+    """Runs beside the examples, and stops what the script left in the background."""
+    (folder / "examples").symlink_to(CHECKOUT / "examples")
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    script = f"trap 'kill $(jobs -p) 2> /dev/null; wait' EXIT\n{script}"
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_deployment_guide_gives_two_sites_that_read_each_other_over_tls(tmp_path):
+    programs("bash", "openssl")
+    _, *steps = blocks(DOCS / "deployment.md", "sh")
+    here = f"A=localhost B=localhost PORT_A={free_port()} PORT_B={free_port()}\n"
+    seen_by_b, header, *sites = shell(here + "".join(steps), tmp_path).splitlines()
+    assert '"Status": "aborted"' in seen_by_b.replace('":"', '": "')
+    assert "UserName" not in seen_by_b
+    assert header.split(",")[1] == "Jobs"
+    assert dict(line.split(",")[:2] for line in sites) == {"University A": "15", "Company B": "20"}
+
+
+def test_the_readme_takes_a_newcomer_from_a_log_to_a_partners_view(tmp_path):
+    programs("bash")
+    port = free_port()
+    steps = blocks(PAGES[0], "sh")[2].replace("mysite &", f"mysite --port {port} &")
+    output = shell(f"export GUACS_URL=http://127.0.0.1:{port}/guacs\n{steps}", tmp_path)
+    assert output.count(" failed") == 5
+    assert "UserName" not in output
+    assert re.search(r"2026-12-25 +15 +9 +5 +1 ", output)
+
+
+def test_the_python_example_runs(site):
+    [example] = blocks(DOCS / "python.md", "python")
+    done = subprocess.run([sys.executable, "-c", example], env=site.environment(), capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["failed: 42", "42 failed", "alice 4.0"], done.stderr
+
+
+def test_every_public_name_exists():
+    rows = re.findall(r"^\| `([\w.]+)` \| (.*) \|$", (DOCS / "python.md").read_text(), re.MULTILINE)
+    assert len(rows) > 10
+    for module, names in rows:
+        assert set(re.findall(r"`(\w+)`", names)) <= set(dir(importlib.import_module(module)))
+
+
+def test_every_command_and_field_is_documented():
+    commands, record = (DOCS / "commands.md").read_text(), (DOCS / "record.md").read_text()
+    assert [name for name in main.list_commands(None) if f"`{name}" not in commands] == []
+    assert [field.name for field in FIELDS if not re.search(rf"[|,] {field.name}[ ,]", record)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path
