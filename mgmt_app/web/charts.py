@@ -19,7 +19,6 @@ GREY = "#98a2b3"
 STATUS_COLOURS = {"completed": "#1f9d6b", "failed": "#e0483e", "aborted": "#f0a12b", "unknown": GREY}
 _STATUS_SYMBOLS = {"failed": "x", "aborted": "diamond"}
 _LONGEST_LABEL = 32
-_FEW_POINTS = 20
 
 Values = Mapping[str, float | None]
 Wording = Callable[[float | None], str]
@@ -73,7 +72,7 @@ def over_time(
     axis: dict[str, Any] = {"type": "date", "tickformat": "%b %Y" if by_month else "%-d %b"}
     axis["hoverformat"] = "%B %Y" if by_month else "%A %-d %B %Y"
     axis |= {"tickvals": steps} if len(steps) <= 6 else {"nticks": 7}
-    layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}}
+    layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}, "showlegend": len(colours) > 1}
     columns = ["Month" if by_month else "Day", *series]
     return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, spelt), note, links)
 
@@ -129,10 +128,9 @@ def samples(
                 "name": label(name),
                 "x": [moment(time, zone) for time in line.times],
                 "y": [mean and round(mean / scale, 4) for mean in line.means],
-                # A point between two gaps has no line.
-                "mode": "lines+markers" if len(line.means) < _FEW_POINTS or None in line.means else "lines",
+                "mode": "lines+markers",
                 "line": {"color": colour, "width": 1.8, "shape": "hv" if steps else "linear"},
-                "marker": {"size": 3},
+                "marker": {"size": [4 * alone for alone in _alone(line.means)], "opacity": 1, "line": {"width": 0}},
             }
         )
         figures = (whole.mean, whole.deviation, whole.minimum, whole.maximum, each.points[-1].mean)
@@ -172,6 +170,12 @@ def run_times(runs: Sequence[SiteRecord], zone: tzinfo, link: Callable[[str, Rec
     ]
     columns = ["Job", "Site", "Ended", "Run time", "Status"]
     return Chart("Run times", {"data": traces, "layout": layout}, columns, rows, "Choose a dot to open its job")
+
+
+def _alone(values: list[float | None]) -> list[bool]:
+    """A value between two gaps has no line, so it needs a dot."""
+    padded = [None, *values, None]
+    return [before is None and after is None for before, after in zip(padded, padded[2:], strict=False)]
 
 
 def _scale(unit: str, largest: float) -> tuple[float, str]:

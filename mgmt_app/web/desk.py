@@ -11,6 +11,7 @@ from mgmt_app.alerts.monitor import Monitor
 from mgmt_app.alerts.recent import RecentRuns
 from mgmt_app.federation import Federation, Member
 from mgmt_app.forecast.outlook import Outlook
+from mgmt_app.web.charts import colours_of
 from mgmt_app.web.feeds import Feeds
 
 _OUTLOOK_SECONDS = 30
@@ -20,8 +21,9 @@ _RUNS_A_SECOND_KEPT = 100
 class Desk:
     """`person` is who logged in, or None where the credentials are the console's own."""
 
-    def __init__(self, federation: Federation, person: str | None = None) -> None:
+    def __init__(self, federation: Federation, person: str | None = None, all_sites: Sequence[str] = ()) -> None:
         self.federation, self.person = federation, person
+        self.colours = colours_of(dict.fromkeys([*all_sites, *federation.members]))
         self.monitor = Monitor(federation)
         self.feeds = Feeds(federation)
         self.zone: ZoneInfo | None = None
@@ -40,9 +42,13 @@ class OwnDesks:
 
     def __init__(self, federations: Sequence[Federation]) -> None:
         self.views: dict[str, Desk] = {}
+        # A site keeps its colour from one view to the next.
+        sites = [site for federation in federations for site in federation.members]
         for number, federation in enumerate(federations, 1):
             name = re.sub(r"\W+", "-", federation.name.lower().replace("'", "")).strip("-")
-            self.views[name if name and name not in self.views else f"{name}-{number}"] = Desk(federation)
+            self.views[name if name and name not in self.views else f"{name}-{number}"] = Desk(
+                federation, all_sites=sites
+            )
 
     def named(self, view: str | None) -> Desk:
         if view and view not in self.views:

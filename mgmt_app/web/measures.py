@@ -16,6 +16,11 @@ def failure_rate(total: Total) -> float | None:
     return _mean(total, "Failed")
 
 
+def pooled_failure_rate(totals: list[Total]) -> float | None:
+    counted = sum(total.jobs - total.sums["Failed"].uncounted for total in totals)
+    return sum(summed(total, "Failed") or 0 for total in totals) / counted if counted else None
+
+
 def mean_wait(total: Total) -> float | None:
     """In seconds."""
     hours = _mean(total, "WaitHours")

@@ -24,9 +24,10 @@ class Address:
     def __init__(self, host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
         self.host, self.tls_cert, self.tls_key = host, tls_cert, tls_key
         try:
-            self._family, *_, self._where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise GuacsError(f"--host {host} is not an address: {error}") from None
+        self._family, _, _, _, self._where = found[0]
         self.is_loopback = ipaddress.ip_address(self._where[0]).is_loopback
 
     def listen(self) -> socket.socket:

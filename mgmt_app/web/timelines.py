@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 
 from mgmt_app.totals import Total, Totals
-from mgmt_app.web import charts, periods
+from mgmt_app.web import periods
 from mgmt_app.web.visit import Visit
 
 
@@ -19,8 +19,7 @@ def by_site(totals: Totals, measure: Callable[[Total], float | None]) -> dict[st
 
 
 def site_colours(visit: Visit) -> dict[str, str]:
-    """A site has the same colour on every page."""
-    return charts.colours_of(visit.desk.federation.members)
+    return {site: visit.desk.colours[site] for site in visit.federation.members}
 
 
 def narrowing(visit: Visit) -> Callable[[str], str]:

@@ -15,13 +15,13 @@ Number = float | Decimal | None
 def number(value: Number) -> str:
     if value is None:
         return UNKNOWN
-    if abs(value) >= 100 or value == int(value):
+    if abs(float(value)) >= 100 or value == int(value):
         return f"{value:,.0f}"
-    return f"{value:.1f}" if abs(value) >= 1 else f"{Decimal(f'{value:.2g}'):f}"
+    return f"{value:.1f}" if abs(float(value)) >= 1 else f"{Decimal(f'{value:.2g}'):f}"
 
 
 def money(value: Number) -> str:
-    return f"{value:,.2f}" if value is not None and abs(value) >= 0.01 else number(value)
+    return f"{value:,.2f}" if value is not None and abs(float(value)) >= 0.01 else number(value)
 
 
 def amount(total: Amount) -> str:

@@ -21,7 +21,7 @@ from mgmt_app.web.visit import NotFound, Visit
 _SUMS = ("Failed", "CoreHours", "WallHours")
 _ORDERS = ("busy", "jobs", "core-hours", "failed", "failure-rate", "name")
 _SPANS = {"day": timedelta(days=30), "month": timedelta(days=731)}
-_SAMPLE_HOURS = {"24": "Day", "1": "Hour", "168": "Week", "720": "30 days"}
+_SAMPLE_HOURS = {"1": "Hour", "24": "Day", "168": "Week", "720": "30 days"}
 _LATEST_JOBS = 15
 
 
@@ -70,7 +70,7 @@ def hosts(visit: Visit) -> dict[str, Any]:
 
 
 def host(visit: Visit) -> dict[str, Any]:
-    name, member, hours = visit.require("name"), visit.member, visit.choice("hours", _SAMPLE_HOURS)
+    name, member, hours = visit.require("name"), visit.member, visit.choice("hours", ["24", *_SAMPLE_HOURS])
     # A site's daily sums know hosts as a key, and not as a filter.
     totals = visit.needed(visit.federation.only(member.name).summarize(["host"], visit.selection), _SUMS)
     own = next((total for total in totals.groups if total.keys == (name,)), None)
@@ -88,11 +88,11 @@ def host(visit: Visit) -> dict[str, Any]:
         raise NotFound(f"{member.name} has no job on a host of that name, and no sample of it, that we may see")
     selection = replace(visit.selection, host=name)
     latest = list(member.client.records(selection, newest_first=True, limit=_LATEST_JOBS)) if own else []
-    peers = [rate for total in totals.groups if total is not own and (rate := measures.failure_rate(total)) is not None]
+    peers = [total for total in totals.groups if total is not own and total.keys != (None,)]
     return {
         "site": member.name,
         "total": own,
-        "peers_rate": sorted(peers)[len(peers) // 2] if peers else None,
+        "peers_rate": measures.pooled_failure_rate(peers),
         "outcomes": _outcomes(visit, selection, latest[0].end_time) if latest else None,
         "charts": node_charts(series, visit.zone),
         "hours": hours,

@@ -78,13 +78,13 @@ def _correlated(member: Member, selection: Selection, running: bool) -> list[All
 
 
 def _fields(visit: Visit, record: Record) -> Iterator[tuple[str, str]]:
-    for field, value in zip(FIELDS, record, strict=True):
-        if value is None:
+    for field in FIELDS:
+        if (value := getattr(record, field.attribute)) is None:
             continue
         if isinstance(value, datetime):
             yield field.name, wording.moment(value, visit.zone)
         elif field.kind in (DURATION, BYTES):
-            yield field.name, (wording.duration if field.kind is DURATION else wording.size)(record[field.position])
+            yield field.name, (wording.duration if field.kind is DURATION else wording.size)(value)
         elif field.name == "Charge":
             yield field.name, f"{wording.money(record.charge)} {visit.member.disclosure().currency or ''}"
         else:

@@ -39,7 +39,7 @@ def usage(visit: Visit) -> dict[str, Any]:
 
 def usage_csv(visit: Visit) -> Response:
     totals = visit.needed(visit.federation.summarize([visit.choice("by", GROUPINGS)], visit.selection))
-    return csv_file(visit, "usage", rows_csv(*report.table(totals, rounded=False)))
+    return csv_file(visit, "usage", rows_csv(*report.table(totals, for_people=False)))
 
 
 def _jobs_link(visit: Visit, by: str, total: Total) -> str | None:

@@ -20,7 +20,7 @@ function themed(layout, traces) {
     paper_bgcolor: colour("--card"),
     plot_bgcolor: colour("--card"),
     hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: colour("--text") }, namelength: -1 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", itemsizing: "constant" },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
     ...layout,
     xaxis: { ...axis, showgrid: false, showline: true, showspikes: false, tickangle: 0, ticklabelstandoff: 4, ...layout.xaxis },
     yaxis: { ...axis, showline: false, rangemode: "tozero", nticks: 5, ticklabelstandoff: 6, ...layout.yaxis },
@@ -29,6 +29,8 @@ function themed(layout, traces) {
 
 async function draw(element) {
   const { data, layout } = JSON.parse(element.dataset.figure);
+  const text = getComputedStyle(element).color;
+  for (const trace of data) if (trace.textfont) trace.textfont.color = text;
   await Plotly.newPlot(element, data, themed(layout, data.length), { displayModeBar: false, responsive: true, showTips: false });
   const links = data.some((trace) => trace.meta?.links?.length);
   element.classList.toggle("leads", links);
