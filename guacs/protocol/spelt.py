@@ -21,6 +21,7 @@ _WORDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\W\d_]+)")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _NOT_A_TIME = "is not a time such as 2005-09-13T17:24:50Z"
+_LONGEST_TIME = 100  # the search for a clock is quadratic in a run of spaces
 
 _SPACED = re.compile(r"[+-]?\d{1,3}(?:[ '\u2019\u00a0\u202f]\d{3})+(?:[.,]\d+)?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -30,6 +31,8 @@ _WITH_COMMA = re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:[eE]
 
 def spelt_time(text: str, order: str | None = None) -> datetime:
     """It has a zone only if the text has. `order` is DAY_FIRST or MONTH_FIRST, where the file has shown which."""
+    if len(text) > _LONGEST_TIME:
+        raise InvalidValue("is too long for a time")
     try:
         if since_1970 := _SINCE_1970.fullmatch(text):
             return datetime.fromtimestamp(int(since_1970[1]), UTC)
@@ -46,7 +49,7 @@ def spelt_time(text: str, order: str | None = None) -> datetime:
 
 def date_order(text: str) -> str | None:
     """The order of day and month that this text proves."""
-    numbers = _YEAR_LAST.fullmatch(_without_clock(text))
+    numbers = len(text) <= _LONGEST_TIME and _YEAR_LAST.fullmatch(_without_clock(text))
     if not numbers or (int(numbers[1]) > 12) == (int(numbers[3]) > 12):
         return None
     return DAY_FIRST if int(numbers[1]) > 12 else MONTH_FIRST

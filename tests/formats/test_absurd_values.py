@@ -24,6 +24,7 @@ REJECTED = [
     ("ur", UR.format("<WallDuration>P9999999D</WallDuration>"), "an end after the year 9999"),
     ("ur", UR.format(f'<Disk storageUnit="b">{HUGE[:400]}</Disk>'), "Disk .* is too long"),
     ("htcondor", lines.condor_event(5, "03/10 12:00:00", TERMINATED, "Cpus : 1.2.3"), 'Cpus "1.2.3" is not a number'),
+    ("csv", f"JobId,EndTime\n1,31/03/2026{' ' * 60_000}x\n", "EndTime .* is too long for a time"),
     ("globus", GRAM.format("done"), 'job_status "done" is not a whole number'),
     ("globus", GRAM.format(8) + GRAM.format(8).replace("ts=", "t="), '"" is not a time'),
 ]
