@@ -96,11 +96,16 @@ def _target(table: Table) -> str:
 
 def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
     # Many rows a statement: sqlite3 gives up the interpreter at each one, and a busy thread is slow to hand it back.
-    marks = f"({','.join('?' * len(table.columns))})"
+    driver: Any = connection.connection.driver_connection
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         some = rows[start : start + _ROWS_A_STATEMENT]
-        statement = f"INSERT INTO {_target(table)} VALUES {','.join([marks] * len(some))}{ending}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+        driver.execute(_values_statement(table, len(some), ending), tuple(chain.from_iterable(some)))
+
+
+@lru_cache(maxsize=256)
+def _values_statement(table: Table, rows: int, ending: str) -> str:
+    marks = f"({','.join('?' * len(table.columns))})"
+    return f"INSERT INTO {_target(table)} VALUES {','.join([marks] * rows)}{ending}"
 
 
 def _insert_in_postgresql(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:

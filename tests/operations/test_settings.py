@@ -47,6 +47,14 @@ def test_a_mistake_stops_the_service_with_its_cause(tmp_path, toml, words):
         assert words in guacs("serve", "--site", tmp_path, "--port", taken.getsockname()[1], status=1).stderr
 
 
+def test_plain_http_beyond_loopback_needs_a_flag(tmp_path):
+    Site(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as taken:  # so that it never listens beyond loopback
+        command = ("serve", "--site", tmp_path, "--host", "0.0.0.0", "--port", taken.getsockname()[1])
+        assert "--allow-plain-http" in guacs(*command, status=1).stderr
+        assert "cannot listen" in guacs(*command, "--allow-plain-http", status=1).stderr
+
+
 def test_a_missing_site_database_or_port_is_named(tmp_path):
     assert "guacs init" in guacs("serve", "--site", tmp_path, status=1).stderr
     Site(tmp_path)

@@ -32,7 +32,7 @@ def guacs(*arguments, status=0, **options):
 
 
 class Site:
-    def __init__(self, folder, name="University A", timezone="UTC", database=None):
+    def __init__(self, folder, name="University A", timezone="UTC", database=None, exists=False):
         self.folder = folder
         self.log = folder / "service.log"
         self.url = None
@@ -40,7 +40,10 @@ class Site:
         self.port = 0
         self._tokens = {}
         self._clients = []
-        guacs("init", folder, "--name", name, "--timezone", timezone, *(["--database", database] if database else []))
+        if not exists:
+            guacs(
+                "init", folder, "--name", name, "--timezone", timezone, *(["--database", database] if database else [])
+            )
 
     def __enter__(self):
         return self.start()

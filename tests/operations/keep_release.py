@@ -1,0 +1,55 @@
+"""Keep a small sample, with made-up jobs, of everything that this release stores. Every later release must open it.
+
+Run it once for each release that changes a stored format: python -m tests.operations.keep_release
+"""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from guacs.protocol.capacity import NodeCapacity
+from guacs.protocol.executions import Execution
+from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.samples import Sample
+from tests.forecast.workload import saved, workload
+from tests.publishers.logs import jobcomp
+from tests.support.records import at, ended, event
+from tests.support.site import Site, guacs
+from tests.support.soap import call, subscribe
+
+RELEASES = Path(__file__).with_name("releases")
+PUBLISH = ("publish", "slurm", "jobcomp.log", "--timezone", "UTC", "--state", "state")
+PREDICT = ("forecast", "predict", "--model", "model", "--history", "history.csv", "--field", "RequestedTime=7200")
+# So that nothing expires as the sample grows old
+_FOR_EVER = "[notifications]\nbacklog_hours = 1_000_000\n[samples]\nraw_days = 30_000\nkeep_days = 30_000"
+
+
+def keep():
+    site = Site(Path("site"), timezone="America/Sao_Paulo")
+    site.configure(_FOR_EVER)
+    with site:
+        client = site.client()
+        point = call(site.url, site.token(), "<wsnt:CreatePullPoint/>").xpath("string(//wsa:Address)")
+        subscribe(site, site.token(), point)
+        client.publish([ended("a"), ended("a", queue="long"), event("JobStarted", "b", start_time=at(0), queue="q")])
+        client.publish([ended("c", user_name="gone", grid_id=None)])
+        guacs("forget", "gone", "--site", "site", "--yes")
+        client.publish_capacity(NodeCapacity("node1", 4, 1 << 30))
+        Monitoring(client).add_samples(Sample("node1", at(minute), "load", minute, 60) for minute in (1, 2, 3))
+        Monitoring(client).add_executions([Execution(job_id="a", source="cluster", execution_id="0", start_time=at(0))])
+        Path("jobcomp.log").write_text(jobcomp(1, 2))
+        guacs(*PUBLISH, env=site.environment())
+        facts = {"token": site.token(), "pull_point": point.rpartition("/")[2], "cursor": client.changes().cursor}
+    site.log.unlink()
+    guacs("forecast", "train", saved(Path("history.csv"), workload(2500)), "--model", "model")
+    facts["forecast"] = guacs(*PREDICT, "--to", "json").stdout
+    Path("facts.json").write_text(json.dumps(facts))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        keep()
+        print(shutil.make_archive(str(RELEASES / version("guacs")), "zip"))

@@ -1,0 +1,50 @@
+"""What each release stored opens whole in this one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from guacs.protocol.correlation import Filters
+from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.notifications import read_notifications
+from guacs.protocol.selection import Selection
+from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
+from tests.publishers.logs import append, jobcomp
+from tests.support.records import COMPLETE, at, ended, event
+from tests.support.site import Site, guacs
+from tests.support.soap import call
+
+
+@pytest.fixture(params=sorted(RELEASES.glob("*.zip")), ids=lambda path: path.stem)
+def facts(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("facts.json").read_text())
+
+
+def test_a_site_and_its_publisher_carry_on(facts):
+    with Site(Path("site"), exists=True) as site:
+        client = site.client(token=facts["token"])
+        assert list(client.records(Selection(job="a"))) == [COMPLETE._replace(job_id="a", queue="long")]
+        assert client.summarize().groups[0].jobs == 4
+        assert [each.cores for each in client.capacities()] == [4]
+        [allocation] = Monitoring(client).correlate(Filters(selection=Selection(job="a")))
+        assert [each.execution_id for each in allocation.executions] == ["0"]
+        assert [point.mean for point in allocation.nodes[0].series[0].points] == [1, 2, 3]
+        waiting = call(f"{site.url}/pullpoints/{facts['pull_point']}", facts["token"], "<wsnt:GetMessages/>")
+        assert [each.sequence for each in read_notifications(waiting.body)] == list(range(1, 8))
+
+        client.publish([ended("c", user_name="gone", grid_id=None), event("JobFailed", "b", end_time=at(1))])
+        append(Path("jobcomp.log"), jobcomp(3))
+        assert "1 record" in guacs(*PUBLISH, "--url", site.url, "--token", facts["token"]).stderr
+        added = [change.new for change in client.changes(facts["cursor"]).changes]
+        assert [record.job_id for record in added] == ["b", "3"]
+        assert added[0].queue == "q"
+    guacs("policy", "test", "site")
+
+
+def test_a_model_forecasts_as_it_did(facts):
+    assert json.loads(facts["forecast"])["Method"] == "guacs"
+    assert guacs(*PREDICT, "--to", "json").stdout == facts["forecast"]
