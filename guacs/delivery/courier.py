@@ -4,6 +4,8 @@ import logging
 import ssl
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import urllib3
@@ -21,6 +23,28 @@ _MESSAGES_A_POST = 500
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30
 _PAUSED_CHECK_SECONDS = 60
 _LARGEST_REPLY = 1 << 16
+_REST_FOR_WORK, _SHORTEST_REST_SECONDS = 8, 0.002
+
+
+class Desk:
+    """Couriers write their messages one at a time, and rest between turns while events are coming in.
+
+    They share an interpreter with the requests, so a hundred of them would otherwise leave a publisher 1% of it.
+    """
+
+    def __init__(self) -> None:
+        self.busy_until = 0.0
+        self._lock = threading.Lock()
+        self._free_at = 0.0
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._lock:
+            if (rest := min(self._free_at, self.busy_until) - time.monotonic()) > _SHORTEST_REST_SECONDS:
+                time.sleep(rest)
+            began = time.thread_time()
+            yield
+            self._free_at = time.monotonic() + _REST_FOR_WORK * (time.thread_time() - began)
 
 
 @dataclass(frozen=True)
@@ -33,8 +57,7 @@ class Depot:
     tls: ssl.SSLContext | None
     sent: Counter
     failures: Counter
-    # Couriers write their messages one at a time. Otherwise a hundred of them would leave a publisher 1% of the CPU.
-    desk: threading.Lock = field(default_factory=threading.Lock)
+    desk: Desk = field(default_factory=Desk)
 
 
 class Courier(threading.Thread):
@@ -81,7 +104,7 @@ class Courier(threading.Thread):
         if (owner := depot.gate.caller_named(subscription.owner)) is None:
             return False
         limit = 0 if subscription.paused else 1 if subscription.terms.raw else _MESSAGES_A_POST
-        with depot.desk:
+        with depot.desk.turn():
             batch = depot.backlog.next_batch(subscription, owner, self.position, limit, head)
             self.position = batch.start
             if not batch.messages or self._dismissed.is_set():

@@ -24,6 +24,8 @@ _POLL_SECONDS = 0.2
 # Positions are saved together, not after each post. A crash repeats at most this much.
 _SAVE_SECONDS = 0.5
 _FAREWELL_SECONDS = 2
+# After a commit, more are likely to follow for this long.
+_BUSY_SECONDS = 0.5
 
 
 class Dispatcher(threading.Thread):
@@ -54,6 +56,7 @@ class Dispatcher(threading.Thread):
 
     def wake(self) -> None:
         """Something was committed."""
+        self._depot.desk.busy_until = time.monotonic() + _BUSY_SECONDS
         self._awake.set()
 
     def stop(self) -> None:
