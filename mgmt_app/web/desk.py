@@ -3,19 +3,23 @@
 import re
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from threading import Lock
 from zoneinfo import ZoneInfo
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
+from mgmt_app.alerts.alert import Alert
 from mgmt_app.alerts.monitor import Monitor
 from mgmt_app.alerts.recent import RecentRuns
+from mgmt_app.answers import Answer
 from mgmt_app.federation import Federation, Member
 from mgmt_app.forecast.outlook import Outlook
 from mgmt_app.web.charts import colours_of
 from mgmt_app.web.feeds import Feeds
 
-_OUTLOOK_SECONDS = 30
+_OLDEST_SECONDS = 30
 _RUNS_A_SECOND_KEPT = 100
+_RESTS_A_CHECK = 5
 
 
 class Desk:
@@ -24,10 +28,24 @@ class Desk:
     def __init__(self, federation: Federation, person: str | None = None, all_sites: Sequence[str] = ()) -> None:
         self.federation, self.person = federation, person
         self.colours = colours_of(dict.fromkeys([*all_sites, *federation.members]))
-        self.monitor = Monitor(federation)
+        self._monitor = Monitor(federation)
+        self._checked: tuple[float, Answer[list[Alert]]] | None = None
+        self._checking = Lock()
         self.feeds = Feeds(federation)
+        # When each site's Source last ended a run, and how many runs it had then
+        self.newest_runs: dict[tuple[str, str | None], tuple[int, datetime | None]] = {}
         self.zone: ZoneInfo | None = None
         self._outlooks = {name: _SiteOutlook(federation, member) for name, member in federation.members.items()}
+
+    def alerts(self) -> Answer[list[Alert]]:
+        """The costlier a check was, the longer it stands, so that open pages cannot keep the sites busy."""
+        with self._checking:
+            began = time.monotonic()
+            if self._checked is None or began > self._checked[0]:
+                answer = self._monitor.check()
+                rest = min(_RESTS_A_CHECK * (time.monotonic() - began), _OLDEST_SECONDS)
+                self._checked = time.monotonic() + rest, answer
+            return self._checked[1]
 
     def outlook(self, member: Member) -> Outlook:
         return self._outlooks[member.name].current()
@@ -81,5 +99,5 @@ class _SiteOutlook:
         except OSError as error:
             raise GuacsError(f"cannot read the forecast model {self._model}: {error.strerror}") from None
         # A small history is cheap to learn again, so it is never stale.
-        self._good_until = time.monotonic() + min(_OUTLOOK_SECONDS, len(self._recent.runs) // _RUNS_A_SECOND_KEPT)
+        self._good_until = time.monotonic() + min(_OLDEST_SECONDS, len(self._recent.runs) // _RUNS_A_SECOND_KEPT)
         return outlook

@@ -10,13 +10,13 @@ from mgmt_app.web import charts
 
 # Each metric's chart and its name there, in the order shown
 _PLACES = {
+    "job_cpu": ("Cores kept busy", "This job"),
+    "job_memory": ("Memory", "This job"),
     **{
         f"capacity.{kind}_{resource}": (f"Capacity: {resource}", kind.title())
         for resource in ("cores", "memory")
         for kind in ("configured", "free", "granted")
     },
-    "job_cpu": ("Cores kept busy", "This job"),
-    "job_memory": ("Memory", "This job"),
     "cpu": ("CPU of the whole node", "In use"),
     "iowait": ("CPU of the whole node", "Waiting for disks"),
     "memory_used": ("Memory", "Whole node"),

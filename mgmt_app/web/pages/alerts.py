@@ -14,7 +14,7 @@ def alerts(visit: Visit) -> dict[str, Any]:
 def holding(visit: Visit) -> dict[str, Any]:
     found = [
         alert
-        for alert in visit.needed(visit.desk.monitor.check())
+        for alert in visit.needed(visit.desk.alerts())
         if alert.site in (None, *visit.federation.members)
         and visit.get("kind") in (None, alert.kind)
         and visit.get("subject") in (None, alert.subject)

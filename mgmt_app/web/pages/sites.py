@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from guacs.protocol.disclosure import Disclosure
@@ -14,6 +15,7 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.federation import Member
 from mgmt_app.web import periods
+from mgmt_app.web.desk import Desk
 from mgmt_app.web.visit import Visit
 
 
@@ -35,31 +37,26 @@ class Health:
 
 
 def sites(visit: Visit) -> dict[str, Any]:
-    health = visit.noted(visit.desk.federation.ask(_health))
+    health = visit.noted(visit.desk.federation.ask(partial(_health, visit.desk)))
     properties = [(action, name) for name, actions in ACTIONS.items() for action in actions if action != Action.WRITE]
     return {"health": health, "fields": list(FIELD), "properties": properties}
 
 
-def _health(member: Member) -> Health:
+def _health(desk: Desk, member: Member) -> Health:
     began = time.monotonic()
     disclosure = member.client.disclosure()
-    return Health(disclosure, time.monotonic() - began, list(_sources(member, disclosure)))
+    return Health(disclosure, time.monotonic() - began, list(_sources(desk, member, disclosure)))
 
 
-def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
+def _sources(desk: Desk, member: Member, disclosure: Disclosure) -> Iterator[Source]:
     jobs: dict[str | None, int] = {}
     newest: dict[str | None, datetime | None] = {}
     history = disclosure.permission()
     by = ["Source"] if history and "Source" in history.fields else []
-    last_months = {}
-    for group in member.client.summarize(["month", *by]).groups if history else ():
-        month, name = (*group.keys, None)[:2]
-        jobs[name], last_months[name] = jobs.get(name, 0) + group.jobs, month or ""
-    for name, month in last_months.items():
-        # Knowing the month spares the site a search back through every other Source's runs.
-        selection = periods.within(Selection(source=name), *periods.bounds(month))
-        for run in member.client.records(selection, newest_first=True, limit=1):
-            newest[name] = run.end_time
+    for group in member.client.summarize(by).groups if history else ():
+        name = group.keys[0] if by else None
+        if group.jobs:
+            jobs[name], newest[name] = group.jobs, _newest_run(desk, member, name, group.jobs)
     sees_running = disclosure.permission(Action.SUBSCRIBE, Topic.STARTED)
     running: dict[str | None, int] = {}
     for job in member.client.running_jobs() if sees_running else ():
@@ -68,3 +65,15 @@ def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
         newest[name] = max(filter(None, (newest.get(name), job.updated, job.record.start_time)), default=None)
     for name in sorted({*jobs, *running}, key=str):
         yield Source(name, jobs.get(name, 0), running.get(name, 0) if sees_running else None, newest.get(name))
+
+
+def _newest_run(desk: Desk, member: Member, source: str | None, runs: int) -> datetime | None:
+    known = desk.newest_runs.get((member.name, source))
+    if known is None or known[0] != runs:
+        selection = Selection(source=source)
+        # Knowing the month spares the site a search back through every other Source's runs.
+        for last in member.client.summarize(["month"], selection).groups[-1:]:
+            selection = periods.within(selection, *periods.bounds(last.keys[0] or ""))
+        ends = [run.end_time for run in member.client.records(selection, newest_first=True, limit=1)]
+        known = desk.newest_runs[member.name, source] = runs, next(iter(ends), None)
+    return known[1]

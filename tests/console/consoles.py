@@ -1,0 +1,58 @@
+"""`guacs console` as a process on loopback."""
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import urllib3
+
+from mgmt_app.demo.local_site import toml_table, write_federation
+from tests.support.needs import CHECKOUT
+from tests.support.site import GUACS, wait_for
+
+LOGS = CHECKOUT / "examples" / "logs"
+
+
+class Console:
+    def __init__(self, *options):
+        self._command = [*GUACS, "console", "--port", "0", *map(str, options)]
+
+    @classmethod
+    def of(cls, site, *options, role="Operator"):
+        return cls("--url", site.url, f"--token={site.token(role)}", *options)
+
+    def __enter__(self):
+        self._log = tempfile.NamedTemporaryFile()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GUACS_")}
+        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stderr=self._log, env=environment)
+
+        def announced():
+            assert self.process.poll() is None, self.output
+            return re.search(r"https?://127\.0\.0\.1:\d+", self.output)
+
+        self.url = wait_for(announced, 120, "the console to start")[0]
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        status, output = self.process.wait(60), self.output
+        self._log.close()
+        assert status == 0 and "Traceback" not in output, output
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text()
+
+    def get(self, path, **headers):
+        return urllib3.request("GET", self.url + path, headers=headers, retries=False, timeout=120)
+
+
+def federation_file(path, name, sites, *tables):
+    """`sites` are a name, a site and our role there, and then any more settings."""
+    entries = [
+        toml_table("[[site]]", name=called, url=site.url, token=site.token(role), **dict(*more))
+        for called, site, role, *more in sites
+    ]
+    return write_federation(path, name, *entries, *tables)
