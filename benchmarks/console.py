@@ -7,13 +7,16 @@ The traces name no hosts and no applications, so the pages about those are measu
 
 import html
 import re
+import statistics
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import psutil
 
 from benchmarks.figures import Figure
 from benchmarks.histories import site_with
 from tests.console.consoles import Console
+from tests.support.site import Site
 
 _PAGES = {
     "Overview": "/",
@@ -29,38 +32,51 @@ _PAGES = {
 }
 # These read a site's latest runs once, and keep them.
 _FIRST_VISITS = {"Alerts, first visit": "/_parts/alerts", "Time requests, first visit": "/jobs/requests"}
-_CPU_SECONDS_A_PAGE = 1.5
+_ROUNDS = 6
+_CPU_SECONDS_A_ROUND = 0.2
+
+
+class _Visitor:
+    def __init__(self, site: Site, console: Console, size: int) -> None:
+        self._console = console
+        self._processes = [psutil.Process(each.process.pid) for each in (site, console)]
+        assert f">{size:,}<" in self._page("/"), "the overview counts every record"
+        self.pages = _PAGES | {"One job": html.unescape(re.findall(r'href="(/job\?[^"]+)"', self._page("/jobs"))[0])}
+        for path in self.pages.values():
+            self._page(path)
+
+    def milliseconds(self, path: str, for_seconds: float = 0) -> float:
+        began, visits = self._used(), 0
+        while not visits or self._used() - began < for_seconds:
+            self._page(path)
+            visits += 1
+        return 1000 * (self._used() - began) / visits
+
+    def _used(self) -> float:
+        return sum(times.user + times.system for times in (each.cpu_times() for each in self._processes))
+
+    def _page(self, path: str) -> str:
+        response = self._console.get(path)
+        assert response.status == 200, response.data
+        return str(response.data.decode())
 
 
 def measure(scale: float) -> Iterator[Figure]:
     small, large = int(100_000 * scale), int(1_000_000 * scale)
-    baselines = _costs(small)
-    for name, cost in _costs(large).items():
-        yield Figure(f"{name} at {large:,} records", cost, "ms of CPU", baselines[name], f"at {small:,}", at_most=3)
 
+    def figure(name: str, baseline: float, cost: float) -> Figure:
+        return Figure(f"{name} at {large:,} records", cost, "ms of CPU", baseline, f"at {small:,}", at_most=3)
 
-def _costs(size: int) -> dict[str, float]:
-    with site_with(size) as site, Console.of(site) as console:
-        processes = [psutil.Process(each.process.pid) for each in (site, console)]
-
-        def used() -> float:
-            return sum(times.user + times.system for times in (each.cpu_times() for each in processes))
-
-        def page(path: str) -> str:
-            response = console.get(path)
-            assert response.status == 200, response.data
-            return str(response.data.decode())
-
-        def cost(path: str, seconds: float) -> float:
-            began, visits = used(), 0
-            while not visits or used() - began < seconds:
-                page(path)
-                visits += 1
-            return 1000 * (used() - began) / visits
-
-        assert f">{size:,}<" in page("/"), "the overview counts every record"
-        pages = _PAGES | {"One job": html.unescape(re.findall(r'href="(/job\?[^"]+)"', page("/jobs"))[0])}
-        for path in pages.values():
-            page(path)
-        costs = {name: cost(path, _CPU_SECONDS_A_PAGE) for name, path in pages.items()}
-        return costs | {name: cost(path, 0) for name, path in _FIRST_VISITS.items()}
+    with ExitStack() as stack:
+        visitors = []
+        for size in (small, large):
+            site = stack.enter_context(site_with(size))
+            visitors.append(_Visitor(site, stack.enter_context(Console.of(site)), size))
+        for name in visitors[0].pages:
+            # In turns, so that other load on the machine weighs on both alike.
+            rounds = [
+                [each.milliseconds(each.pages[name], _CPU_SECONDS_A_ROUND) for each in visitors] for _ in range(_ROUNDS)
+            ]
+            yield figure(name, *map(statistics.median, zip(*rounds, strict=True)))
+        for name, path in _FIRST_VISITS.items():
+            yield figure(name, *(each.milliseconds(path) for each in visitors))

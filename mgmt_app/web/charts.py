@@ -19,6 +19,11 @@ GREY = "#98a2b3"
 STATUS_COLOURS = {"completed": "#1f9d6b", "failed": "#e0483e", "aborted": "#f0a12b", "unknown": GREY}
 _STATUS_SYMBOLS = {"failed": "x", "aborted": "diamond"}
 _LONGEST_LABEL = 32
+_DATE_FORMATS = {
+    "year": {"tickformat": "%Y", "hoverformat": "%Y"},
+    "month": {"tickformat": "%b %Y", "hoverformat": "%B %Y"},
+    "day": {"tickformat": "%-d %b", "hoverformat": "%A %-d %B %Y"},
+}
 
 Values = Mapping[str, float | None]
 Wording = Callable[[float | None], str]
@@ -55,7 +60,7 @@ def over_time(
     link: Callable[[str], str] | None = None,
     lines_in: str | None = None,
 ) -> Chart | None:
-    """Values by day or month, as stacked bars, or as lines with the unit `lines_in`. None where there is no value."""
+    """Values by day, month or year: stacked bars, or lines with the unit `lines_in`. None if there is no value."""
     series = {name: values for name, values in series.items() if any(each is not None for each in values.values())}
     if not series:
         return None
@@ -64,16 +69,15 @@ def over_time(
         return number(value) + ((lines_in or "") if value is not None else "")
 
     steps = periods.filled(step for values in series.values() for step in values)
-    by_month = len(steps[0]) == len("2026-03")
+    unit = periods.step_of(steps[0])
     links = {step: link(step) for step in steps} if link else {}
     series = {name: series[name] for name in colours if name in series}
     traces = _traces(steps, series, colours, spelt, as_lines=lines_in is not None)
     traces = [trace | {"meta": {"links": list(links.values())}} for trace in traces]
-    axis: dict[str, Any] = {"type": "date", "tickformat": "%b %Y" if by_month else "%-d %b"}
-    axis["hoverformat"] = "%B %Y" if by_month else "%A %-d %B %Y"
+    axis: dict[str, Any] = {"type": "date", **_DATE_FORMATS[unit]}
     axis |= {"tickvals": steps} if len(steps) <= 6 else {"nticks": 7}
     layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}, "showlegend": len(colours) > 1}
-    columns = ["Month" if by_month else "Day", *series]
+    columns = [unit.title(), *series]
     return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, spelt), note, links)
 
 

@@ -25,13 +25,19 @@ def presets(today: date) -> dict[str, date | None]:
 
 
 def bounds(label: str) -> tuple[date, date]:
-    """Of a day or a month, as a summary names it."""
-    first = date.fromisoformat(f"{label}-01"[:10])
-    return first, _next_month(first) if len(label) == len("2026-03") else first + timedelta(days=1)
+    """Of a day, a month or a year, as a summary names it."""
+    first = date.fromisoformat(f"{label}-01-01"[:10])
+    if step_of(label) == "year":
+        return first, first.replace(year=first.year + 1)
+    return first, _next_month(first) if step_of(label) == "month" else first + timedelta(days=1)
+
+
+def step_of(label: str) -> str:
+    return ("year", "month", "day")[label.count("-")]
 
 
 def filled(labels: Iterable[str]) -> list[str]:
-    """Those days or months in order, with the empty ones between them, unless a stray date makes too many."""
+    """Those days, months or years in order, with the empty ones between them, unless a stray date makes too many."""
     given = sorted(set(labels))
     every = given[:1]
     while every and every[-1] < given[-1] and len(every) < _MOST_FILLED:

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import click
 import uvicorn
@@ -27,7 +28,9 @@ class Address:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise GuacsError(f"--host {host} is not an address: {error}") from None
-        self._family, _, _, _, self._where = found[0]
+        family, _, _, _, where = found[0]
+        self._family: socket.AddressFamily = family
+        self._where: tuple[Any, ...] = where
         self.is_loopback = ipaddress.ip_address(self._where[0]).is_loopback
 
     def listen(self) -> socket.socket:

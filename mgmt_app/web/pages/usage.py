@@ -16,25 +16,23 @@ from mgmt_app.web.visit import Visit, side_by_side
 GROUPINGS = ("user", "project", "queue", "host", "source", "site")
 _SUMS = ("Failed", "CoreHours", "Charge", "WaitHours", "MeasuredCpuHours")
 _CONSUMERS_DRAWN = 7
-_MOST_MONTHS_BY_DAY = 3
+_FEW_STEPS = 3  # a period of so few years is drawn by month, and of so few months by day
 
 
 def usage(visit: Visit) -> dict[str, Any]:
     by, sort, selection = visit.choice("by", GROUPINGS), visit.choice("sort", measures.ORDERS), visit.selection
     # With one site, the table itself says who consumes.
     flows = [(["site", "project"], selection)] if len(visit.federation.members) > 1 else []
-    months, groups, *projects = side_by_side(
-        visit.federation, (["site", "month"], selection), ([by], selection), *flows
-    )
-    monthly, totals = visit.needed(months, _SUMS), visit.needed(groups)
-    weight = "CoreHours" if monthly.overall.sums["CoreHours"].value else "Jobs"
+    years, groups, *projects = side_by_side(visit.federation, (["site", "year"], selection), ([by], selection), *flows)
+    yearly, totals = visit.needed(years, _SUMS), visit.needed(groups)
+    weight = "CoreHours" if yearly.overall.sums["CoreHours"].value else "Jobs"
     rows, more = visit.page_of(measures.ranked(totals.groups, sort))
-    page = {"by": by, "groupings": GROUPINGS, "sort": sort, "overall": monthly.overall, "weight": weight}
+    page = {"by": by, "groupings": GROUPINGS, "sort": sort, "overall": yearly.overall, "weight": weight}
     page |= {"rows": [(total, _jobs_link(visit, by, total)) for total in rows], "more": more, "totals": totals}
-    if not monthly.groups:
+    if not yearly.groups:
         return page
     flow = _flows(visit, visit.noted(projects[0]), weight) if projects else None
-    return page | {"flows": flow, "trends": _trends(visit, monthly, weight)}
+    return page | {"flows": flow, "trends": _trends(visit, yearly, weight)}
 
 
 def usage_csv(visit: Visit) -> Response:
@@ -72,11 +70,11 @@ def _flows(visit: Visit, totals: Totals, weight: str) -> charts.Chart | None:
     return charts.flows("Who contributes, who consumes", amounts, colours, note) if amounts else None
 
 
-def _trends(visit: Visit, monthly: Totals, weight: str) -> list[charts.Chart | None]:
-    totals, step = monthly, "month"
-    months = periods.filled(total.keys[-1] or "" for total in monthly.groups)
-    if len(months) <= _MOST_MONTHS_BY_DAY:
-        totals, step = visit.noted(visit.answering.summarize(["site", "day"], visit.selection)), "day"
+def _trends(visit: Visit, yearly: Totals, weight: str) -> list[charts.Chart | None]:
+    totals, step = yearly, "year"
+    for finer in ("month", "day"):
+        if len(periods.filled(total.keys[-1] or "" for total in totals.groups)) <= _FEW_STEPS:
+            totals, step = visit.noted(visit.answering.summarize(["site", finer], visit.selection)), finer
     chart = partial(charts.over_time, colours=timelines.site_colours(visit), link=timelines.narrowing(visit))
     return [
         chart(f"{_heading(weight)} by {step}", timelines.by_site(totals, partial(measures.summed, name=weight))),
