@@ -10,16 +10,35 @@ from guacs.store.subscriptions import Position, Subscription
 
 MOST_MESSAGES = 1000
 
+# For each subscription: its new position, and the end of what awaits acknowledgement
+_Moves = dict[str, tuple[Position, Position | None]]
+
 
 def pull(
     database: Database, backlog: Backlog, pull_point: str, owner: Caller, limit: int, received: Mapping[str, int]
 ) -> list[tuple[Subscription, Batch]]:
     """Messages leave as they are handed out, but for a subscription in `received` only once that acknowledges them."""
-    with database.read() as connection:
-        head = changelog.head(connection)
-        feeding = subscriptions.live(connection, pull_point=pull_point)
+    while True:
+        with database.read() as connection:
+            head = changelog.head(connection)
+            feeding = subscriptions.live(connection, pull_point=pull_point)
+        batches, moves = _offer(backlog, feeding, owner, limit, received, head)
+        if not moves:
+            return batches
+        with database.write() as connection:
+            # Otherwise another call has taken these messages meanwhile.
+            if subscriptions.live(connection, pull_point=pull_point) == feeding:
+                subscriptions.move(connection, {key: position for key, (position, _) in moves.items()})
+                for key, (_, offer) in moves.items():
+                    subscriptions.offer(connection, key, offer)
+                return batches
+
+
+def _offer(
+    backlog: Backlog, feeding: list[Subscription], owner: Caller, limit: int, received: Mapping[str, int], head: int
+) -> tuple[list[tuple[Subscription, Batch]], _Moves]:
     batches = []
-    moves: dict[str, tuple[Position, Position | None]] = {}
+    moves: _Moves = {}
     for subscription in feeding:
         position, offered = subscription.position, subscription.offered
         if offered and received.get(subscription.id) == offered.sequence:
@@ -31,9 +50,4 @@ def pull(
         move = (batch.start, batch.end) if batch.messages and subscription.id in received else (batch.end, None)
         if move != (subscription.position, offered):
             moves[subscription.id] = move
-    if moves:
-        with database.write() as connection:
-            subscriptions.move(connection, {key: position for key, (position, _) in moves.items()})
-            for key, (_, offer) in moves.items():
-                subscriptions.offer(connection, key, offer)
-    return batches
+    return batches, moves

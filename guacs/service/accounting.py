@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import struct
 
 from cryptography.fernet import Fernet, InvalidToken
 
@@ -21,6 +22,7 @@ from guacs.store.summaries import summarize
 _MOST_KEYS = 8
 _USUAL_CHANGES, _MOST_CHANGES = 1000, 10_000
 _ALL = 2**62
+_CURSOR = struct.Struct("!16sQQ")  # the view's fingerprint, and the position
 
 
 def find_jobs(request: Request) -> Reply:
@@ -65,19 +67,22 @@ def get_changes(request: Request) -> Reply:
     view, database = request.require(Action.READ, JOB_HISTORY), request.runtime.database
     limit = min(number_in(request.body, "Limit", _USUAL_CHANGES) or _USUAL_CHANGES, _MOST_CHANGES)
     cipher = Fernet(base64.urlsafe_b64encode(database.key("change cursors")))
-    fingerprint, after = _fingerprint(view, changelog.restored(database)), 0
-    if cursor := child_text(request.body, "Cursor"):
+    fingerprint = _fingerprint(view, changelog.restored(database))
+    if text := child_text(request.body, "Cursor"):
         try:
-            content = cipher.decrypt(cursor.encode())
+            given_for, *position = _CURSOR.unpack(cipher.decrypt(text.encode()))
         except InvalidToken:
             raise InvalidValue("the Cursor is not one that this site gave out") from None
-        if not content.startswith(fingerprint):
+        if given_for != fingerprint:
             cause = "what you may see has changed, or the site was restored from a backup"
             raise Refusal("g:StaleCursorFault", f"{cause}; drop your copy and start again with no Cursor")
-        after = int.from_bytes(content[len(fingerprint) :])
-    changes, reached, more = changelog.history_changes(database, view, after, limit)
+    else:
+        with database.read() as connection:
+            position = [0, changelog.head(connection)]
+    changes, reached, more = changelog.history_changes(database, view, changelog.Cursor(*position), limit)
     request.records, request.fields = len(changes), view.fields
-    return Reply(change_page_xml(ChangePage(changes, cipher.encrypt(fingerprint + reached.to_bytes(8)).decode(), more)))
+    cursor = cipher.encrypt(_CURSOR.pack(fingerprint, *reached)).decode()
+    return Reply(change_page_xml(ChangePage(changes, cursor, more)))
 
 
 def _fingerprint(view: View, restored: int) -> bytes:

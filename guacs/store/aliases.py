@@ -1,7 +1,6 @@
 """Keep forgotten people forgotten when their logs are published again."""
 
 import hmac
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,12 +43,7 @@ class Aliases:
 
 def _anonymous(record: Record, alias: str) -> Record:
     login = record.user_name
-    job_id = record.job_id
-    if login and job_id:
-        # OurGrid's job ids name the user's broker.
-        job_id = re.sub(rf"(?<![^\W_]){re.escape(login)}(?=@)", alias, job_id)
     return record._replace(
-        job_id=job_id,
         user_name=alias,
         project_name=alias if login and record.project_name == login else record.project_name,
         grid_id=None,

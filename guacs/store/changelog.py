@@ -13,7 +13,7 @@ from guacs.protocol.record import FIELDS, Record
 from guacs.protocol.view import View
 from guacs.store.database import Database
 from guacs.store.history import RECORD_COLUMNS
-from guacs.store.rows import from_json, from_row, from_seconds
+from guacs.store.rows import from_json, from_row, from_seconds, to_row
 from guacs.store.tables import changes, history, site
 
 END_TOPICS = [topic.value for topic in STATUS_OF_TOPIC]
@@ -47,6 +47,13 @@ class LogEntry(NamedTuple):
         return None if old == new else (old, new)
 
 
+class Cursor(NamedTuple):
+    """A copy is told of the runs from before it `began` as they are now: not their old values, nor deleted ones."""
+
+    after: int
+    began: int
+
+
 def head(connection: Connection) -> int:
     return int(connection.scalar(_HEAD) or 0)
 
@@ -67,34 +74,47 @@ def to_notify(database: Database, after: int) -> tuple[list[LogEntry], int]:
 
 
 def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntry]:
+    """Without the entries of runs that have been deleted since."""
     before: list[ColumnElement[bool]] = []
     while True:
         with database.read() as connection:
             page = _ENTRIES.where(changes.c.topic == topic, changes.c.notify, changes.c.time >= since, *before)
             rows = connection.execute(page.order_by(changes.c.id.desc()).limit(PAGE if before else 10)).all()
+            entries = [_entry(row) for row in rows if row.job_id or row.old or topic not in END_TOPICS]
+            entries = [each for each in entries if not _corrects_a_deleted_run(connection, each)]
         if not rows:
             return
-        entries = [_entry(row) for row in rows]
         yield from entries
-        before = [changes.c.id < entries[-1].id]
+        before = [changes.c.id < rows[-1].id]
 
 
-def history_changes(database: Database, view: View, after: int, limit: int) -> tuple[list[Change], int, bool]:
-    """Up to `limit` changes that the view shows, the id that they reach, and whether there are more."""
+def _corrects_a_deleted_run(connection: Connection, entry: LogEntry) -> bool:
+    if entry.whole_old is None or entry.topic not in END_TOPICS:
+        return False
+    run = to_row(entry.whole_old)
+    stored = select(history.c.id).filter_by(job_id=run.job_id, source=run.source, end_time=run.end_time)
+    return connection.scalar(stored) is None
+
+
+def history_changes(database: Database, view: View, cursor: Cursor, limit: int) -> tuple[list[Change], Cursor, bool]:
+    """Up to `limit` changes that the view shows, the cursor that they reach, and whether there are more."""
     found: list[Change] = []
     while True:
         with database.read() as connection:
-            page = _ENTRIES.where(changes.c.id > after, changes.c.topic.in_(END_TOPICS))
+            page = _ENTRIES.where(changes.c.id > cursor.after, changes.c.topic.in_(END_TOPICS))
             rows = connection.execute(page.order_by(changes.c.id).limit(PAGE)).all()
-        for entry in map(_entry, rows):
+        for row in rows:
+            entry = _entry(row)
+            if entry.id <= cursor.began:
+                entry = entry._replace(whole_new=from_row(row) if row.job_id else None, whole_old=None)
             seen: Any = entry.through(view)
             if seen and len(found) == limit:
-                return found, after, True
+                return found, cursor, True
             if seen:
                 found.append(Change(*seen))
-            after = entry.id
+            cursor = Cursor(entry.id, cursor.began)
         if len(rows) < PAGE:
-            return found, after, False
+            return found, cursor, False
 
 
 def last_before(connection: Connection, time: int, after: int) -> int:

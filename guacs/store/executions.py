@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
@@ -182,13 +182,11 @@ def anonymise_runs(connection: Connection, runs: Sequence[Record], rename: Calla
         stripped = {
             (row["start_time"], row["execution_id"], bool(row["owner"])): row
             | _NAMELESS
-            | {"job_id": renamed.job_id, "owner": row["owner"] and renamed.user_name}
+            | {"owner": row["owner"] and renamed.user_name}
             for row in rows
             if row["execution_id"] and row["owner"] in ("", run.user_name)
         }
         upsert_rows(connection, executions, [tuple(row.values()) for row in stripped.values()])
-        if renamed.job_id != run.job_id and run.exec_host:
-            connection.execute(update(sample_blocks).where(*_blocks_of(run)).values(job_id=renamed.job_id))
 
 
 def remove_waiting(connection: Connection, user: str) -> None:

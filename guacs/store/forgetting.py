@@ -4,7 +4,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, delete, or_, select, update
+from sqlalchemy import Connection, bindparam, or_, select, update
 
 from guacs.protocol.capacity import NODE_CAPACITY
 from guacs.protocol.events import TOPIC_OF_STATUS
@@ -46,7 +46,7 @@ def forget(database: Database, name: str) -> str:
         person = find(connection, name)
         known = Aliases.load(connection, database)
         digests = [known.digest(each) for each in person.names]
-        # An alias can be part of a JobId, so it must stay the same for a run that is published again.
+        # Someone forgotten twice keeps one alias, so that publishing the first runs again changes nothing.
         alias = next((known.by_digest[digest][0] for digest in digests if digest in known.by_digest), alias)
         until = max([int(time.time()), *(to_seconds(end) for run in person.finished if (end := run.record.end_time))])
         upsert_rows(connection, forgotten, [(digest, alias, until) for digest in digests])
@@ -74,8 +74,7 @@ def _rewrite_open_runs(connection: Connection, aliases: Aliases) -> None:
         start = from_json(start_json)
         if (anonymous := aliases.apply(start)) != start:
             progress = progress_json and to_json(aliases.apply(from_json(progress_json).filled_from(start)))
-            connection.execute(delete(open_runs).filter_by(job_id=job_id, source=source))
-            upsert_rows(connection, open_runs, [(anonymous.job_id, source, to_json(anonymous), progress, updated)])
+            upsert_rows(connection, open_runs, [(job_id, source, to_json(anonymous), progress, updated)])
 
 
 def _rewrite_log(connection: Connection, aliases: Aliases) -> None:

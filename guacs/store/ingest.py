@@ -62,6 +62,7 @@ def store_events(
                 if finished.wall_time * width > _MOST_CORE_HOURS * 3600:
                     cause = f"WallTime {finished.wall_time:.0f} s on {width} Processors or Gpus"
                     raise InvalidEvent(index, f"{cause} is above the limit of {_MOST_CORE_HOURS:,} hours")
+        ledger.drop_round_trips()
     return ledger.receipt
 
 
@@ -123,7 +124,7 @@ def _save_log(connection: Connection, ledger: Ledger, notify: bool) -> None:
     now = int(time.time())
     rows: list[tuple[Any, ...]] = []
     for entry in ledger.entries:
-        if entry.run and entry.run.record is entry.new:
+        if entry.run and entry.run.id == entry.id and entry.run.record is entry.new:
             rows.append((entry.id, entry.topic, now, notify, None, None))
         elif notify or entry.topic in _END_TOPICS:
             new, old = (side and to_json(side) for side in (entry.new, entry.old))

@@ -40,7 +40,7 @@ class OpenRun:
 
 @dataclass(slots=True)
 class Entry:
-    """One line of the change log. `run` is the run that it added."""
+    """One line of the change log. `run` is the run that it added or corrected."""
 
     id: int
     topic: str
@@ -83,11 +83,21 @@ class Ledger:
             charge = self.price(record)
             if charge != self.price(run.record):
                 record, run.priced = record._replace(charge=charge), charge is not None
-        self.log(TOPIC_OF_STATUS[record.status or ""], record, run.record)
+        self.log(TOPIC_OF_STATUS[record.status or ""], record, run.record).run = run
         run.record = record
         self.changed_runs[run.id] = run
         self.receipt.corrected += 1
         return record
+
+    def drop_round_trips(self) -> None:
+        """A log can tell one run twice, with different values. Sent again, it ends where it began, and is no news."""
+        same = {key for key, run in self.changed_runs.items() if run.record == run.stored}
+        if same:
+            kept = [entry for entry in self.entries if not (entry.run and entry.run.id in same)]
+            self.receipt.corrected -= len(self.entries) - len(kept)
+            self.receipt.unchanged += len(self.entries) - len(kept)
+            self.entries = kept
+            self.changed_runs = {key: run for key, run in self.changed_runs.items() if key not in same}
 
     def delete(self, run: Run) -> None:
         self.log(TOPIC_OF_STATUS[run.record.status or ""], None, run.record)

@@ -169,7 +169,8 @@ class Globus(Format):
         if job.scheduler_id and not job.has_scheduler_events and "exit_code" not in job.request:
             self.warn(
                 "some jobs have no scheduler event (SEG) line, as when GRAM polls, so their exit code is unknown "
-                "and one that exited with an error counts as completed; enable the SEG and give its log"
+                "and one that exited with an error counts as completed; enable the SEG and give its log. "
+                "A job that was published with its SEG lines before now counts twice"
             )
 
     def _close(self, job: Job, end: int) -> None:

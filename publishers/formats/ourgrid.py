@@ -6,6 +6,7 @@ peer     2026-12-25 12:26:18,842 [SP10] org.ourgrid... DEBUG: [peer-a@grid.examp
          accounting from the user [alice@...] referring to the local worker [worker2@...], ...: cpu=2240.0, data=0.0.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -216,9 +217,14 @@ def _time(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
+def _broker_name(address: str) -> str:
+    """The address names the user, and policy can neither hide nor pseudonymise a JobId."""
+    return f"{address.rpartition('@')[2]}-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
+
+
 def _started(replica: _Replica) -> Record:
     return Record(
-        job_id=f"{replica['broker']}/{replica['id']}",
+        job_id=f"{replica['id']}.{_broker_name(replica['broker'])}",
         user_name=replica["broker"].partition("@")[0],
         grid_id=replica["broker"],
         exec_host=replica["worker"].partition("/")[0],

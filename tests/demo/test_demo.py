@@ -75,7 +75,7 @@ def running(folder, *arguments):
 def test_the_tour_shows_a_notification_and_three_answers(tmp_path):
     with running(tmp_path, "demo", "--tour") as tour:
         tour.ends_leaving_nothing(0)
-    assert "JobFailed  alice@grid.example.org/7.2.1" in tour.output
+    assert "JobFailed  7.2.1.grid.example.org" in tour.output
     assert re.search("As University: 19 fields +As Enterprise: 9 fields", tour.output)
     assert re.search("UserName +alice +withheld", tour.output)
     assert re.search("CpuTime +not in the log +not in the log", tour.output)

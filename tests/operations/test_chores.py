@@ -6,10 +6,13 @@ from decimal import Decimal
 
 import pytest
 
+from guacs.protocol.changes import Change
 from guacs.protocol.errors import AccessDenied
 from guacs.protocol.selection import Selection
+from guacs.protocol.soap import FINAL
 from tests.support.records import COMPLETE, at, ended, event
 from tests.support.site import Site, guacs, wait_for
+from tests.support.soap import call
 
 TARIFFS = """
 [[tariffs.rates]]
@@ -104,6 +107,17 @@ def test_a_sources_period_is_previewed_deleted_and_published_again(site):
     assert "--source" in chore(site, "history", "delete", "--yes", status=2)
 
 
+def test_a_new_partner_is_not_told_of_deleted_runs_or_old_values(site):
+    client = site.client()
+    client.publish([ended("kept"), ended("kept", queue="long"), ended(2, source="wrong"), ended(3, source="wrong")])
+    client.publish([ended(2, source="wrong", queue="long")])
+    chore(site, "history", "delete", "--source", "wrong", "--yes")
+    assert client.changes().changes == [Change(None, COMPLETE._replace(job_id="kept", queue="long"))]
+    request = "<wsnt:GetCurrentMessage><wsnt:Topic Dialect='%s'>g:JobCompleted</wsnt:Topic></wsnt:GetCurrentMessage>"
+    current = call(site.url, site.token(), request % FINAL.topic_dialect)
+    assert current.xpath("//rp:NewValues//g:JobId/text()") == ["kept"]
+
+
 def test_a_run_that_never_ends_can_be_closed(site):
     starts = [event("JobStarted", "lost", start_time=at(0), source=source) for source in ("a", "b")]
     site.client().publish(starts)
@@ -130,7 +144,7 @@ def test_an_administrator_shares_a_source(site):
 def test_a_forgotten_person_is_nowhere_keeps_the_totals_and_stays_forgotten(site):
     person = {"user_name": "zulmira", "grid_id": "/CN=Zulmira", "command": "/home/zulmira/run", "job_name": "zulmira-1"}
     events = [
-        ended("1.1.1.zulmira@grid", **person, project_name="zulmira"),
+        ended("grouped", **person, project_name="zulmira"),
         ended("pooled", **{**person, "user_name": "pool1"}),
         ended("corrected", **person),
         ended("corrected", **person, queue="long"),
@@ -164,9 +178,10 @@ def test_a_forgotten_person_is_nowhere_keeps_the_totals_and_stays_forgotten(site
 def test_retention_removes_old_runs_from_history_sums_and_changes(site):
     now = datetime.now(UTC).replace(microsecond=0)
     old, recent = (ended(days, start_time=None, end_time=now - timedelta(days)) for days in (31, 29))
+    cursor = site.client().changes().cursor
     site.client().publish([old, recent, ended(31, start_time=None, end_time=old.record.end_time, queue="long")])
     site.stop()
     site.configure("[retention]\nhistory_days = 30")
     client = site.start().client()
-    wait_for(lambda: [change.new for change in client.changes().changes] == [recent.record])
+    wait_for(lambda: [change.new for change in client.changes(cursor).changes] == [recent.record])
     assert (set(charges(site)), client.summarize().groups[0].jobs) == ({"29"}, 1)

@@ -24,7 +24,7 @@ def at_once():
 
 def test_twenty_replicas_finish_with_the_right_status_and_one_is_still_running():
     with (CAPTURE / "truth-replicas.tsv").open() as file:
-        truth = {f"alice@grid.example.org/{row['replica']}": row for row in csv.DictReader(file, delimiter="\t")}
+        truth = {f"{row['replica']}.grid.example.org-c0a5c43f": row for row in csv.DictReader(file, delimiter="\t")}
     records, _ = converted("ourgrid", CAPTURE, "--timezone", ZONE)
     assert len(records) == 20
     assert {record["JobId"]: (record["Status"], record["ExecHost"]) for record in records} == {
@@ -34,7 +34,7 @@ def test_twenty_replicas_finish_with_the_right_status_and_one_is_still_running()
 
 
 def test_the_peer_s_figures_are_wall_time_and_network():
-    ends = {job.partition("/")[2]: record for job, record in last_ends(at_once()).items()}
+    ends = {job.partition(".grid")[0]: record for job, record in last_ends(at_once()).items()}
     assert (ends["11.1.1"].wall_time, ends["11.1.1"].cpu_time, ends["3.1.2"].network) == (30.116, None, 12)
     assert (ends["7.2.1"].exit_code, ends["4.1.1"].wall_time) == (127, 17.349)
     assert f"{ends['1.1.2'].end_time:%T%z}" == "15:26:18+0000"
@@ -61,7 +61,7 @@ def test_ids_that_restart_with_the_broker_do_not_inherit_failures(tmp_path):
         next_day = text.replace("2026-12-25", "2026-12-26").replace("Grid process FAILED", "Nothing")
         (tmp_path / name).write_text(text + next_day)
     records, _ = converted("ourgrid", tmp_path)
-    assert [each["Status"] for each in records if each["JobId"].endswith("/2.1.1")] == ["failed", "completed"]
+    assert [each["Status"] for each in records if each["JobId"].startswith("2.1.1.")] == ["failed", "completed"]
     assert len(records) == 40
 
 

@@ -1,6 +1,10 @@
 """WS-BaseNotification and WS-ResourceLifetime, against a running service and a listening consumer."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
+import urllib3
 from lxml import etree
 
 from guacs.protocol import namespaces as ns
@@ -12,7 +16,7 @@ from guacs.protocol.soap import DRAFT, SOAP_1_2
 from tests.support.postgresql import free_port
 from tests.support.records import at, ended, event
 from tests.support.site import wait_for
-from tests.support.soap import Consumer, call, subscribe, subscribe_request, topic_filter, validated
+from tests.support.soap import Consumer, call, envelope, subscribe, subscribe_request, topic_filter, validated
 
 FAILED = topic_filter("g:JobFailed")
 EXPIRED = "<wsnt:InitialTerminationTime>2007-12-25T00:00:00Z</wsnt:InitialTerminationTime>"
@@ -255,6 +259,18 @@ def test_a_pull_point_hands_out_each_message_once_or_until_it_is_acknowledged(se
         assert call(point, service.token("University"), request).fault == "AccessDeniedFault"
     assert not call(point, partner, "<wsnt:DestroyPullPoint/>").fault
     assert call(point, partner, "<wsnt:GetMessages/>").fault == "ResourceUnknownFault"
+
+
+def test_overlapping_calls_share_out_a_pull_points_messages(service, partner, publish):
+    point = call(service.url, partner, "<wsnt:CreatePullPoint/>").xpath("string(//wsa:Address)")
+    subscribe(service, partner, point)
+    publish(*map(failed, range(300)))
+    request = envelope("<wsnt:GetMessages><wsnt:MaximumNumber>100</wsnt:MaximumNumber></wsnt:GetMessages>")
+    post = partial(urllib3.request, "POST", point, body=request, headers={"Authorization": f"Bearer {partner}"})
+    with ThreadPoolExecutor(4) as threads:
+        replies = [threads.submit(post) for _ in range(4)]
+    numbers = [each.sequence for reply in replies for each in read_notifications(validated(reply.result().data))]
+    assert sorted(numbers) == list(range(1, 301))
 
 
 @pytest.mark.parametrize("push", [False, True])

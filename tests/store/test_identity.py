@@ -75,6 +75,13 @@ def test_a_correction_keeps_the_other_fields_and_the_log_keeps_both_values(datab
     ]
 
 
+def test_a_log_that_tells_one_run_in_two_ways_changes_nothing_when_sent_again(database):
+    log = [ended(), ended(queue="long")]
+    assert store(database, *log) == Receipt(added=1, corrected=1)
+    assert store(database, *log) == Receipt(unchanged=2)
+    assert len(notified(database)) == 2
+
+
 def test_a_late_start_fills_the_earliest_run_that_ended_after_it(database, send):
     ends = [event("JobAborted", end_time=at(minute), queue="kept") for minute in (5, 20, 40)]
     send(*ends, event("JobStarted", start_time=at(10), queue="ignored", user_name="alice"))
