@@ -88,7 +88,8 @@ def test_a_wrong_address_says_what_is_wrong(grid, path, status, words):
 def test_odd_filters_and_narrow_views_break_no_page(grid, query):
     for route in ROUTES:
         subject = {"/job": "&id=wide", "/host": "&name=node1"}.get(route.path, "")
-        assert grid.get(f"{route.path}?{query}{subject}").status < 500, route.path
+        response = grid.get(f"{route.path}?{query}{subject}")
+        assert response.status < 500 and b">None<" not in response.data, route.path
 
 
 def test_on_loopback_only_loopback_names_are_served(grid):

@@ -75,7 +75,7 @@ def test_a_token_that_the_site_withdraws_is_logged_out_at_once(page, grid, conso
     page.wait_for_url("**/alerts")
     guacs("caller", "remove", "erin", "--site", grid.lab.folder)
     page.goto(f"{console.url}/jobs")
-    expect(page.locator("h1")).to_have_text("Log in to Lab")
+    expect(page.locator("h1")).to_have_text("Log in")
 
 
 def test_logging_in_never_leads_elsewhere_and_another_sites_form_is_refused(page, grid, console):
