@@ -1,19 +1,21 @@
 """Read finished runs."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select, tuple_
+from sqlalchemy import ColumnElement, Connection, false, func, select, tuple_
 
 from guacs.protocol.record import FIELDS, Record
 from guacs.store.database import Database
 from guacs.store.projection import Projection, Scope
-from guacs.store.rows import from_row
-from guacs.store.tables import history
+from guacs.store.rows import from_row, to_seconds
+from guacs.store.tables import daily_totals, history
 
 RECORD_COLUMNS = [history.c[field.attribute] for field in FIELDS]
 DOCUMENT_ORDER = (history.c.end_time, history.c.job_id, history.c.id)
 _PAGE = 1000
+_ANY_ZONES_DAY = 2 * 86_400
 
 
 def records(
@@ -31,6 +33,7 @@ def records(
         with database.read() as connection:
             if conditions is None:
                 conditions = scope.conditions(Projection(connection, history, scope.view))
+                conditions += _span_of_source(connection, scope)
             page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
             rows = connection.execute(page.limit(size).offset(offset)).all()
         for row in rows:
@@ -40,6 +43,19 @@ def records(
             return
         offset, limit = 0, None if limit is None else limit - size
         after = _beyond(rows[-1], newest_first)
+
+
+def _span_of_source(connection: Connection, scope: Scope) -> list[ColumnElement[bool]]:
+    """No index begins with Source. Its first and last day spare a search through the years of every other one."""
+    source = scope.equalities.get("Source")
+    if source is None or "Source" in scope.view.pseudonyms or scope.since or scope.until:
+        return []
+    period = daily_totals.c.period
+    days = connection.execute(select(func.min(period), func.max(period)).where(daily_totals.c.source == source)).one()
+    if None in days:
+        return [false()]
+    first, last = (to_seconds(datetime.strptime(str(day), "%Y%m%d%H").replace(tzinfo=UTC)) for day in days)
+    return [history.c.end_time.between(first - _ANY_ZONES_DAY, last + _ANY_ZONES_DAY)]
 
 
 def _beyond(row: Any, backwards: bool) -> list[ColumnElement[bool]]:

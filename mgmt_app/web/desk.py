@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Sequence
-from datetime import datetime
 from threading import Lock
 from zoneinfo import ZoneInfo
 
@@ -32,8 +31,6 @@ class Desk:
         self._checked: tuple[float, Answer[list[Alert]]] | None = None
         self._checking = Lock()
         self.feeds = Feeds(federation)
-        # When each site's Source last ended a run, and how many runs it had then
-        self.newest_runs: dict[tuple[str, str | None], tuple[int, datetime | None]] = {}
         self.zone: ZoneInfo | None = None
         self._outlooks = {name: _SiteOutlook(federation, member) for name, member in federation.members.items()}
 

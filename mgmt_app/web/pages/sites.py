@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from guacs.protocol.disclosure import Disclosure
@@ -14,8 +13,6 @@ from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.federation import Member
-from mgmt_app.web import periods
-from mgmt_app.web.desk import Desk
 from mgmt_app.web.visit import Visit
 
 
@@ -37,18 +34,18 @@ class Health:
 
 
 def sites(visit: Visit) -> dict[str, Any]:
-    health = visit.noted(visit.desk.federation.ask(partial(_health, visit.desk)))
+    health = visit.noted(visit.desk.federation.ask(_health))
     properties = [(action, name) for name, actions in ACTIONS.items() for action in actions if action != Action.WRITE]
     return {"health": health, "fields": list(FIELD), "properties": properties}
 
 
-def _health(desk: Desk, member: Member) -> Health:
+def _health(member: Member) -> Health:
     began = time.monotonic()
     disclosure = member.client.disclosure()
-    return Health(disclosure, time.monotonic() - began, list(_sources(desk, member, disclosure)))
+    return Health(disclosure, time.monotonic() - began, list(_sources(member, disclosure)))
 
 
-def _sources(desk: Desk, member: Member, disclosure: Disclosure) -> Iterator[Source]:
+def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
     jobs: dict[str | None, int] = {}
     newest: dict[str | None, datetime | None] = {}
     history = disclosure.permission()
@@ -56,7 +53,7 @@ def _sources(desk: Desk, member: Member, disclosure: Disclosure) -> Iterator[Sou
     for group in member.client.summarize(by).groups if history else ():
         name = group.keys[0] if by else None
         if group.jobs:
-            jobs[name], newest[name] = group.jobs, _newest_run(desk, member, name, group.jobs)
+            jobs[name], newest[name] = group.jobs, _newest_run(member, name)
     sees_running = disclosure.permission(Action.SUBSCRIBE, Topic.STARTED)
     running: dict[str | None, int] = {}
     for job in member.client.running_jobs() if sees_running else ():
@@ -67,13 +64,6 @@ def _sources(desk: Desk, member: Member, disclosure: Disclosure) -> Iterator[Sou
         yield Source(name, jobs.get(name, 0), running.get(name, 0) if sees_running else None, newest.get(name))
 
 
-def _newest_run(desk: Desk, member: Member, source: str | None, runs: int) -> datetime | None:
-    known = desk.newest_runs.get((member.name, source))
-    if known is None or known[0] != runs:
-        selection = Selection(source=source)
-        # Knowing the month spares the site a search back through every other Source's runs.
-        for last in member.client.summarize(["month"], selection).groups[-1:]:
-            selection = periods.within(selection, *periods.bounds(last.keys[0] or ""))
-        ends = [run.end_time for run in member.client.records(selection, newest_first=True, limit=1)]
-        known = desk.newest_runs[member.name, source] = runs, next(iter(ends), None)
-    return known[1]
+def _newest_run(member: Member, source: str | None) -> datetime | None:
+    runs = list(member.client.records(Selection(source=source), newest_first=True, limit=1))
+    return runs[0].end_time if runs else None
