@@ -1,20 +1,12 @@
-"""Read the TOML file that lists a federation's sites. Its relative paths start from its own folder."""
+"""Read the TOML file that lists a federation's sites."""
 
 import math
 import shlex
-import tomllib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from decimal import Decimal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from urllib3.exceptions import LocationParseError
-from urllib3.util import parse_url
 
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.selection import parse_bound
+from guacs.protocol.toml_table import Table, read_toml
 from mgmt_app.answers import listed
 from mgmt_app.settings import DEFAULT_TIMEOUT, PERIODS, TITLE_WORD, AlertSettings, FederationSettings, Quota, SiteEntry
 
@@ -42,93 +34,12 @@ _QUOTA_KEYS = (
 )
 _ALERT_KEYS = ("webhook", "command", "state", "model", "host_days", "silent_hours", "quota_percent", "retired_sources")
 
-Entry = TypeVar("Entry")
-
 
 def read_federation_file(path: Path) -> FederationSettings:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
-        return _settings(_Table(document, path.absolute().parent), path)
-    except UnicodeDecodeError:
-        raise InvalidValue(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (InvalidValue, tomllib.TOMLDecodeError) as error:
-        raise InvalidValue(f"{path}: {error}") from None
+    return read_toml(path, _VERSION, _FILE_KEYS, lambda file: _settings(file, path))
 
 
-@dataclass
-class _Table:
-    values: dict[str, Any]
-    folder: Path
-
-    def only(self, keys: Sequence[str]) -> None:
-        for key in self.values:
-            if key not in keys:
-                advice = "move it above the first table" if key in _FILE_KEYS else suggestion(key, keys)
-                raise InvalidValue(f"{quoted(key)} does not belong here; {advice}")
-
-    def text(self, key: str) -> str | None:
-        value = self.values.get(key)
-        if value is not None and not (isinstance(value, str) and value.strip()):
-            raise InvalidValue(f"{key} must be some text in quotes")
-        return value.strip() if value else None
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        given = self.values.get(key, [])
-        items = given if isinstance(given, list) else [given]
-        if not all(isinstance(item, str) for item in items):
-            raise InvalidValue(f'{key} must be a list of texts, such as ["a", "b"]')
-        return tuple(items)
-
-    def number(self, key: str, least: float = 0, most: float = 1e15) -> Decimal | None:
-        value = self.values.get(key)
-        if value is None:
-            return None
-        if type(value) not in (int, Decimal) or math.isnan(value) or not least <= value <= most:
-            bounds = f"from {least:g} to {most:g}" if most < 1e15 else f"{least:g} or more"
-            raise InvalidValue(f"{key} is {quoted(str(value))}, and must be a number without quotes, {bounds}")
-        return Decimal(value)
-
-    def flag(self, key: str) -> bool:
-        if not isinstance(value := self.values.get(key, False), bool):
-            raise InvalidValue(f"{key} must be true or false, without quotes")
-        return value
-
-    def path(self, key: str) -> Path | None:
-        text = self.text(key)
-        return self.folder / Path(text).expanduser() if text else None
-
-    def address(self, key: str) -> str | None:
-        if (text := self.text(key)) is None:
-            return None
-        try:
-            if (url := parse_url(text)).scheme in ("http", "https") and url.host:
-                return text
-        except LocationParseError:
-            pass
-        raise InvalidValue(f"{key} must be an address that begins with http:// or https://")
-
-    def bound(self, key: str) -> datetime | None:
-        return parse_bound(str(self.values[key])) if key in self.values else None
-
-    def each(self, key: str, read: Callable[["_Table"], Entry]) -> tuple[Entry, ...]:
-        tables = self.values.get(key, [])
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise InvalidValue(f"each {key} is a table written [[{key}]], with two brackets")
-        return tuple(self.within(f"{key} {number}", table, read) for number, table in enumerate(tables, 1))
-
-    def within(self, where: str, table: object, read: Callable[["_Table"], Entry]) -> Entry:
-        if not isinstance(table, dict):
-            raise InvalidValue(f"{where} is a table written [{where}], with one bracket")
-        try:
-            return read(_Table(table, self.folder))
-        except InvalidValue as error:
-            raise InvalidValue(f"{where}: {error}") from None
-
-
-def _settings(file: _Table, path: Path) -> FederationSettings:
-    if (file.number("version", 1) or _VERSION) > _VERSION:
-        raise InvalidValue("its version is from a newer release of GUACS; upgrade this one")
-    file.only(_FILE_KEYS)
+def _settings(file: Table, path: Path) -> FederationSettings:
     sites = file.each("site", _site)
     if not sites:
         raise InvalidValue("it lists no site; add a [[site]] table with a name and a url")
@@ -145,7 +56,7 @@ def _settings(file: _Table, path: Path) -> FederationSettings:
         home=site_named(file.text("home") or names[0], names),
         timeout=float(file.number("timeout", 0.1, 86_400) or DEFAULT_TIMEOUT),
         quotas=file.each("quota", lambda table: _quota(table, names)),
-        alerts=file.within("alerts", file.values.get("alerts", {}), _alerts),
+        alerts=file.within("alerts", _alerts),
     )
 
 
@@ -157,24 +68,18 @@ def site_named(name: str, names: Sequence[str]) -> str:
     raise InvalidValue(f"there is no site called {quoted(name)}; {suggestion(name, names)}")
 
 
-def _site(table: _Table) -> SiteEntry:
+def _site(table: Table) -> SiteEntry:
     table.only(_SITE_KEYS)
     name, url, token = table.text("name"), table.address("url"), table.text("token")
     if not name or not url:
         raise InvalidValue("it needs a name and a url")
-    if token_file := table.path("token_file"):
-        if token:
-            raise InvalidValue("give token or token_file, not both")
-        try:
-            token = token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
-        except OSError as error:
-            raise InvalidValue(f"cannot read the token_file {token_file}: {error.strerror}") from None
-        if not token:
-            raise InvalidValue(f"the token_file {token_file} is empty")
+    if token and table.path("token_file"):
+        raise InvalidValue("give token or token_file, not both")
+    token = token or table.secret("token_file")
     return SiteEntry(name, url, token, table.path("ca"), table.path("cert"), table.path("key"), table.address("listen"))
 
 
-def _quota(table: _Table, site_names: Sequence[str]) -> Quota:
+def _quota(table: Table, site_names: Sequence[str]) -> Quota:
     table.only(_QUOTA_KEYS)
     limits = [(measure, limit) for key, measure in _MEASURES.items() if (limit := table.number(key)) is not None]
     if len(limits) != 1:
@@ -206,7 +111,7 @@ def _quota(table: _Table, site_names: Sequence[str]) -> Quota:
     return quota
 
 
-def _alerts(table: _Table) -> AlertSettings:
+def _alerts(table: Table) -> AlertSettings:
     table.only(_ALERT_KEYS)
     command = table.texts("command")
     if isinstance(table.values.get("command"), str):

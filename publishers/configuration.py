@@ -1,15 +1,14 @@
-"""The TOML file that runs several logs in one process. Its relative paths start from its own folder."""
+"""The TOML file that runs several logs in one process."""
 
 import re
-import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guacs.protocol.errors import InvalidValue, quoted, suggestion
+from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD
-from guacs.protocol.selection import parse_bound, zone_named
+from guacs.protocol.selection import zone_named
+from guacs.protocol.toml_table import Table, read_toml
 from publishers.log import Log, machine_zone
 
 _VERSION = 1
@@ -19,6 +18,7 @@ _LOG_KEYS = (
     *("notify", "since", "poll_interval", "status_interval"),
 )
 _NAME = re.compile(r"[^./\0][^/\0]*")
+_SHORTEST_INTERVAL = 0.001
 
 
 @dataclass(frozen=True)
@@ -28,102 +28,52 @@ class Configuration:
 
 
 def read_configuration(path: Path, follow: bool) -> Configuration:
-    try:
-        table = _Table(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
-        if table.number("version", _VERSION) > _VERSION:
-            raise InvalidValue("it was written for a newer release of GUACS; upgrade this one")
-        table.allow(_FILE_KEYS)
-        return Configuration(_logs(table, follow), _connection(table))
-    except UnicodeDecodeError:
-        raise InvalidValue(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (InvalidValue, tomllib.TOMLDecodeError) as error:
-        raise InvalidValue(f"{path}: {error}") from None
+    return read_toml(path, _VERSION, _FILE_KEYS, lambda file: Configuration(_logs(file, follow), _connection(file)))
 
 
-@dataclass
-class _Table:
-    values: dict[str, Any]
-    folder: Path
-
-    def allow(self, keys: Iterable[str]) -> None:
-        for key in self.values.keys() - set(keys):
-            raise InvalidValue(f"{quoted(key)} is not a setting here; {suggestion(key, keys)}")
-
-    def get(self, key: str, kind: Any, described: str, default: Any = None) -> Any:
-        if key in self.values and not isinstance(self.values[key], kind):
-            raise InvalidValue(f"{key} must be {described}")
-        return self.values.get(key, default)
-
-    def text(self, key: str) -> str | None:
-        return self.get(key, str, "text in quotes", "").strip() or None
-
-    def number(self, key: str, default: float) -> float:
-        number: float = self.get(key, int | float, "a number", default)
-        if not number > 0:
-            raise InvalidValue(f"{key} must be above 0")
-        return number
-
-    def path(self, key: str) -> Path | None:
-        text = self.text(key)
-        return self.folder / Path(text).expanduser() if text else None
-
-    def paths(self, key: str) -> tuple[Path, ...]:
-        given = self.values.get(key, [])
-        texts = given if isinstance(given, list) else [given]
-        if not all(isinstance(text, str) and text.strip() for text in texts):
-            raise InvalidValue(f'{key} must be a list such as ["/var/log/slurm"]')
-        return tuple(self.folder / Path(text).expanduser() for text in texts)
-
-
-def _connection(table: _Table) -> dict[str, Any]:
-    token_file = table.path("token_file")
+def _connection(file: Table) -> dict[str, Any]:
     connection = {
-        "url": table.text("url"),
-        "token": token_file and token_file.read_text(encoding="utf-8-sig", errors="replace"),
-        **{key: table.path(key) for key in ("ca", "cert", "key")},
+        "url": file.address("url"),
+        "token": file.secret("token_file"),
+        **{key: file.path(key) for key in ("ca", "cert", "key")},
     }
     return {name: value for name, value in connection.items() if value}
 
 
-def _logs(file: _Table, follow: bool) -> dict[str, Log]:
-    entries = file.get("log", list, "written [[log]], with two brackets", [])
-    if not entries or not all(isinstance(entry, dict) for entry in entries):
-        raise InvalidValue("it has no [[log]] table, so there is nothing to publish")
+def _logs(file: Table, follow: bool) -> dict[str, Log]:
     logs: dict[str, Log] = {}
-    for number, entry in enumerate(entries, 1):
-        try:
-            table = _Table(entry, file.folder)
-            table.allow(_LOG_KEYS)
-            name = table.text("name") or table.text("format")
-            if not name or not table.text("format"):
-                raise InvalidValue('it needs a format, such as format = "slurm"')
-            if not _NAME.fullmatch(name):
-                raise InvalidValue(f"the name {quoted(name)} names a folder, so it cannot hold a / or begin with a dot")
-            if name in logs:
-                raise InvalidValue(f"another log is called {quoted(name)}; give each its own name")
-            logs[name] = _log(file, table, name)
-            logs[name].check(follow)
-        except InvalidValue as error:
-            raise InvalidValue(f"log {number}: {error}") from None
+
+    def add(table: Table) -> None:
+        table.only(_LOG_KEYS)
+        name = table.text("name") or table.text("format")
+        if not name or not table.text("format"):
+            raise InvalidValue('it needs a format, such as format = "slurm"')
+        if not _NAME.fullmatch(name):
+            raise InvalidValue(f"the name {quoted(name)} names a folder, so it cannot hold a / or begin with a dot")
+        if name in logs:
+            raise InvalidValue(f"another log is called {quoted(name)}; give each its own name")
+        logs[name] = _log(file, table, name)
+        logs[name].check(follow)
+
+    if not file.each("log", add):
+        raise InvalidValue("it has no [[log]] table, so there is nothing to publish")
     return logs
 
 
-def _log(file: _Table, table: _Table, name: str) -> Log:
+def _log(file: Table, table: Table, name: str) -> Log:
     zone_name = table.text("timezone") or file.text("timezone")
     zone = zone_named(zone_name) if zone_name else machine_zone()
-    since = parse_bound(str(table.values["since"])) if "since" in table.values else None
-    state = file.path("state")
-    options = table.get("options", dict, 'a table such as { name = "value" }', {})
+    since, state = table.bound("since"), file.path("state")
     return Log(
         format_name=(table.text("format") or "").lower(),
         paths=table.paths("paths"),
         zone=zone,
         source=FIELD["Source"].parse(table.text("source")),
-        options={key: str(value) for key, value in options.items()},
+        options=table.within("options", lambda options: {key: str(value) for key, value in options.values.items()}),
         maps=table.paths("maps"),
         state=state and state / name,
-        notify=table.get("notify", bool, "true or false", True),
+        notify=table.flag("notify", default=True),
         since=since and since.replace(tzinfo=since.tzinfo or zone),
-        poll_seconds=table.number("poll_interval", Log.poll_seconds),
-        status_seconds=table.number("status_interval", Log.status_seconds),
+        poll_seconds=float(table.number("poll_interval", _SHORTEST_INTERVAL) or Log.poll_seconds),
+        status_seconds=float(table.number("status_interval", _SHORTEST_INTERVAL) or Log.status_seconds),
     )

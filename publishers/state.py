@@ -1,16 +1,16 @@
 """A publisher's folder: its positions and its format's state in one atomic file, and the rejects beside them."""
 
-import fcntl
 import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.state_files import replace_text, sole_use, state_home
 from publishers.log import Log
 from publishers.parsing import Rejection
 
@@ -20,8 +20,7 @@ _VERSION = 1
 def default_folder(log: Log, url: str) -> Path:
     """One for each thing that is published, so that no publisher skips what another has sent elsewhere."""
     identity = json.dumps([url, log.source, sorted(str(path.absolute()) for path in log.paths)])
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return home / "guacs" / f"{log.format_name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return state_home() / f"{log.format_name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
 class StateFolder:
@@ -32,17 +31,9 @@ class StateFolder:
         self.rejects_file = folder / "rejected.log"
         self._kept: set[int] | None = None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._folder / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GuacsError(
-                    f"another publisher is using {self._folder}; stop it, or give this one its own --state"
-                ) from None
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        refusal = f"another publisher is using {self._folder}; stop it, or give this one its own --state"
+        return sole_use(self._folder / "lock", refusal)
 
     def load(self) -> dict[str, Any]:
         if not self._file.exists():
@@ -63,7 +54,7 @@ class StateFolder:
         return json.dumps({"version": _VERSION, "format": self._format_name, **state})
 
     def save(self, serialized: str) -> None:
-        _replace(self._file, serialized)
+        replace_text(self._file, serialized)
 
     def keep(self, rejections: Sequence[Rejection]) -> None:
         """On disk before this returns, since the position is about to pass them. Each is kept once."""
@@ -96,7 +87,7 @@ class StateFolder:
 
     def keep_only(self, rejections: Sequence[Rejection]) -> None:
         if rejections:
-            _replace(self.rejects_file, "".join(map(_line, rejections)))
+            replace_text(self.rejects_file, "".join(map(_line, rejections)))
         else:
             self.rejects_file.unlink(missing_ok=True)
 
@@ -113,12 +104,3 @@ def _identity(rejection: Rejection) -> int:
 
 def _line(rejection: Rejection) -> str:
     return json.dumps({**asdict(rejection), "version": _VERSION}, ensure_ascii=False, default=str) + "\n"
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(".new")
-    with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -126,10 +126,8 @@ class Program:
         if isinstance(test, Name):
             prefix = test.namespace and self.prefixes.setdefault(test.namespace, f"n{len(self.prefixes)}") + ":"
             # libxml2's XPath knows fewer letters than XML allows, and every name in our documents is ASCII.
-            if test.local and not test.local.isascii():
-                test = "*[false()]"
-            else:
-                test = f"{prefix or ''}{test.local or '*'}"
+            local = test.local or "*"
+            test = f"{prefix or ''}{local}" if local.isascii() else "*[false()]"
         return f"{axis}::{test}{self._predicates(step.predicates)}"
 
     def _predicates(self, predicates: tuple[Expression, ...]) -> str:

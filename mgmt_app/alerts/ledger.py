@@ -1,9 +1,7 @@
 """Which alerts have fired, kept in a file so that each fires once however often the command starts."""
 
-import fcntl
 import hashlib
 import json
-import os
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.state_files import replace_text, sole_use, state_home
 from mgmt_app.alerts.alert import Alert
 from mgmt_app.answers import Answer
 from mgmt_app.federation import Federation
@@ -30,8 +29,7 @@ class _Entry:
 
 def default_path(federation: Federation) -> Path:
     urls = " ".join(sorted(member.entry.url for member in federation.members.values()))
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return folder / "guacs" / "alerts" / f"{hashlib.sha256(urls.encode()).hexdigest()[:16]}.json"
+    return state_home() / "alerts" / f"{hashlib.sha256(urls.encode()).hexdigest()[:16]}.json"
 
 
 class Ledger:
@@ -43,15 +41,9 @@ class Ledger:
         self._entries: dict[tuple[str, ...], _Entry] = {}
 
     def __enter__(self) -> Self:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        refusal = f"another `guacs alerts` is using {self._path}; --all lists alerts without it"
         with ExitStack() as stack:
-            lock = stack.enter_context(self._path.with_name(f"{self._path.name}.lock").open("w"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GuacsError(
-                    f"another `guacs alerts` is using {self._path}; --all lists alerts without it"
-                ) from None
+            stack.enter_context(sole_use(self._path.with_name(f"{self._path.name}.lock"), refusal))
             self._entries = {(entry.url, *entry.identity): entry for entry in self._read()}
             self._held = stack.pop_all()
         return self
@@ -99,9 +91,4 @@ class Ledger:
             ) from None
 
     def _save(self) -> None:
-        draft = self._path.with_name(f"{self._path.name}.new")
-        with draft.open("w") as file:
-            json.dump({"version": _VERSION, "fired": list(map(asdict, self._entries.values()))}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        replace_text(self._path, json.dumps({"version": _VERSION, "fired": list(map(asdict, self._entries.values()))}))

@@ -1,14 +1,13 @@
 """The sizes that YARN's nodes were configured with, which YARN itself forgets once they are changed."""
 
 import contextlib
-import fcntl
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.state_files import replace_text, sole_use, state_home
 from mgmt_app.capacity.scheduler import Node, Size
 
 _VERSION = 1
@@ -46,31 +45,15 @@ class ConfiguredSizes:
 
     def _save(self) -> None:
         nodes = {name: resized._asdict() for name, resized in self._resized.items()}
-        draft = self._file.with_suffix(".new")
-        with draft.open("w") as file:
-            file.write(json.dumps({"version": _VERSION, "nodes": nodes}))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._file)
+        replace_text(self._file, json.dumps({"version": _VERSION, "nodes": nodes}))
 
 
 @contextlib.contextmanager
 def open_sizes(folder: Path | None, *, read_only: bool) -> Iterator[ConfiguredSizes]:
-    folder = folder or Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "guacs", "capacity")
-    with contextlib.nullcontext() if read_only else _locked(folder):
+    folder = folder or state_home() / "capacity"
+    refusal = f"another guacs capacity is using {folder}; stop it first, or for another cluster give another --state"
+    with contextlib.nullcontext() if read_only else sole_use(folder / "yarn.lock", refusal):
         yield ConfiguredSizes(folder / "yarn.json")
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "yarn.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            advice = "stop it first, or for another cluster give another --state"
-            raise GuacsError(f"another guacs capacity is using {folder}; {advice}") from None
-        yield
 
 
 def _load(file: Path) -> dict[str, _Resized]:

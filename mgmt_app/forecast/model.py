@@ -9,6 +9,7 @@ from typing import Any
 from lightgbm import Booster
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.state_files import replace_text
 from mgmt_app.forecast.acela import fit_acela
 from mgmt_app.forecast.curves import fit_curves, predict_curves
 from mgmt_app.forecast.features import Past
@@ -67,9 +68,7 @@ def save_model(model: Model, path: Path) -> None:
     """In one step, since a console may be reading the file."""
     content = asdict(model)
     document = {"format": _FORMAT, "version": _VERSION, "sha256": _digest(content), "model": content}
-    unfinished = path.with_name(f"{path.name}.part")
-    unfinished.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-    unfinished.replace(path)
+    replace_text(path, json.dumps(document, indent=1) + "\n")
 
 
 def load_model(path: Path) -> Model:

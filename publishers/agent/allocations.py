@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ from guacs.protocol.errors import ServiceUnavailable
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.executions import AllocationParameters
 from guacs.protocol.record import Record, parse_record
+from guacs.protocol.state_files import replace_text
 from guacs.protocol.values import format_time
 from publishers.agent.recording import requests_for
 from publishers.agent.spool import Spool
@@ -91,9 +91,7 @@ class Times:
         path, other = (self._ended, self._open) if record.end_time else (self._open, self._ended)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps({name: format_time(each) for name, each in times.items() if each}))
-            draft.replace(path)
+            replace_text(path, json.dumps({name: format_time(each) for name, each in times.items() if each}))
             other.unlink(missing_ok=True)
             for old in path.parent.glob("*.ended-1"):
                 with suppress(FileNotFoundError):

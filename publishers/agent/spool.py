@@ -8,6 +8,7 @@ from pathlib import Path
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
+from guacs.protocol.state_files import replace_text, state_home
 
 _HEADING = "guacs-spool 1"
 _MOST_FILES = 2000
@@ -17,15 +18,12 @@ class Spool:
     """A file is a heading, and then one request's XML on each line."""
 
     def __init__(self, state: Path | None, purpose: str, url: str, warn: Callable[[str], None]) -> None:
-        home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))  # noqa: PTH111
-        self.folder = (state or home / "guacs") / f"{purpose}-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
+        self.folder = (state or state_home()) / f"{purpose}-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
         self._warn = warn
 
     def keep(self, requests: Sequence[str]) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = self.folder / f"{time.time_ns()}-{os.getpid()}.draft"
-        draft.write_text("\n".join([_HEADING, *requests]), encoding="utf-8")
-        draft.rename(draft.with_suffix(".waiting"))
+        replace_text(self.folder / f"{time.time_ns()}-{os.getpid()}.waiting", "\n".join([_HEADING, *requests]))
         for oldest in self._waiting()[:-_MOST_FILES]:
             oldest.unlink(missing_ok=True)
             self._warn(f"{self.folder} has reached its limit of {_MOST_FILES:,} files, so the oldest are dropped")
