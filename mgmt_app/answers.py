@@ -67,7 +67,3 @@ class Answer(Generic[Value]):
 def listed(words: Iterable[str], conjunction: str = "and") -> str:
     *others, last = words
     return f"{', '.join(others)} {conjunction} {last}" if others else last
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -170,7 +170,7 @@ def list_quotas(federation: "Federation", to: str) -> None:
         (
             *(each.quota.user or each.quota.grid_id, each.quota.project, each.since, each.until, each.unit),
             each.quota.limit,
-            *((each.used, int(each.percent)) if each.used_by_site else (None, None)),
+            *((each.used, int(each.percent)) if each.used or each.is_certain else (None, None)),
             each.verdict().value,
         )
         for each in statuses

@@ -7,10 +7,10 @@ from decimal import Decimal
 from enum import StrEnum
 
 from guacs.protocol.disclosure import Permission
-from guacs.protocol.errors import GuacsError
+from guacs.protocol.errors import GuacsError, counted
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import SUMS, Usage
-from mgmt_app.answers import Cause, Gap, counted, listed
+from mgmt_app.answers import Cause, Gap, listed
 from mgmt_app.federation import Federation, Member
 from mgmt_app.settings import Quota
 

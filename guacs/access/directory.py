@@ -84,7 +84,7 @@ def _recognise(known: _Edition, credentials: Credentials, address: str | None) -
     if credentials.username is not None or credentials.password is not None:
         found = known.by_digest.get(digest(credentials.password or ""))
         is_right = found and found.name == (credentials.username or "").strip()
-        return found if is_right else "the UsernameToken's name and token"
+        return found if is_right else "the UsernameToken's pair of name and token"
     shown = "the Authorization header, which must be `Bearer TOKEN`," if scheme else None
     if credentials.certificate:
         from guacs.access.subjects import subject_of  # sites without client certificates never load cryptography

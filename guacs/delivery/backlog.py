@@ -137,7 +137,7 @@ def _filter(terms: Terms) -> Callable[[Content], bool] | None:
         return None
     generation = GENERATIONS[terms.generation]
     filters = [_compiled(xpath, tuple(prefixes.items())) for xpath, prefixes in terms.filters]
-    return lambda content: all(each.matches(content.topic, value_change(generation, content)) for each in filters)
+    return lambda content: all(each.matches(value_change(generation, content)) for each in filters)
 
 
 @lru_cache(maxsize=1024)

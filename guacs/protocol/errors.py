@@ -41,6 +41,14 @@ class ServiceFault(GuacsError):
         self.kind = kind
 
 
+def needs_extra(what: str, extra: str) -> str:
+    return f'{what} needs the extra "{extra}"; in the GUACS source folder, run: pip install ".[{extra}]"'
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest choice, or else all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}

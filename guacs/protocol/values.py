@@ -1,5 +1,6 @@
 """The kinds of value that a field can hold: read leniently, written strictly."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,6 +94,8 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return str(seconds)  # which a reader refuses, naming the field
     if seconds < 0:
         return "-" + format_duration(-seconds)
     whole, milliseconds = divmod(round(seconds * 1000), 1000)

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from guacs.protocol.capacity import NodeCapacity
-from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, ServiceUnavailable
+from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, ServiceUnavailable, needs_extra
 
 try:
     from kazoo import exceptions
@@ -17,7 +17,7 @@ try:
     from kazoo.handlers.threading import KazooTimeoutError
     from kazoo.security import make_digest_acl
 except ModuleNotFoundError:
-    raise GuacsError('--zookeeper needs kazoo; in the source folder, run: pip install ".[zookeeper]"') from None
+    raise GuacsError(needs_extra("--zookeeper", "zookeeper")) from None
 
 _FOLDER = "/guacs/capacity"
 _FORMAT = 1

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from guacs.protocol.capacity import NODE_CAPACITY
+from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted, suggestion
 from guacs.protocol.namespaces import GUACS
 from guacs.protocol.record import FIELD
@@ -29,7 +29,7 @@ from guacs.query.syntax import (
 )
 
 CAPACITY = Name(GUACS, NODE_CAPACITY)
-CAPACITY_FIELDS = ("Host", "Cores", "Memory", "TotalCores", "TotalMemory", "Time")
+CAPACITY_NAMES = tuple(field.name for field in CAPACITY_FIELDS)
 _TIMES = {name for name, field in FIELD.items() if field.kind.name == "time"} | {"Time"}
 _DURATIONS = {name for name, field in FIELD.items() if field.kind.name == "duration"}
 _INWARD = (*DOWNWARD, "self", "descendant-or-self", "attribute")
@@ -101,8 +101,8 @@ class _Checker:
             stays = step.axis == "self" or step.test in (TEXT_NODE, ANY_NODE)
             return subject if stays else replace(subject, fields=frozenset())
         if subject.inside == CAPACITY and name != CAPACITY and name.namespace in (GUACS, ""):
-            if not name.namespace or name.local not in CAPACITY_FIELDS:
-                raise misspelt(name, list(CAPACITY_FIELDS), f"a field of {NODE_CAPACITY}")
+            if not name.namespace or name.local not in CAPACITY_NAMES:
+                raise misspelt(name, list(CAPACITY_NAMES), f"a field of {NODE_CAPACITY}")
             return _Subject(frozenset({str(name.local)}), CAPACITY)
         if subject.inside:
             return _Subject(inside=subject.inside)

@@ -9,7 +9,7 @@ from guacs.protocol.events import JOB_HISTORY, Topic
 from guacs.protocol.namespaces import GUACS, G
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import View
-from guacs.query.checks import CAPACITY, CAPACITY_FIELDS, misspelt
+from guacs.query.checks import CAPACITY, CAPACITY_NAMES, misspelt
 from guacs.query.syntax import HISTORY, ROOT, Name
 
 OPENING = f'<g:{ROOT.local} xmlns:g="{GUACS}">'
@@ -39,7 +39,7 @@ class Document:
             raise InvalidValue(
                 f"{name.local} is an event, which cannot be read or queried; subscribe to it, or query g:JobHistory"
             )
-        elif not (name in (ROOT, HISTORY) or (is_ours and name.local in CAPACITY_FIELDS) or self.others_hold(name)):
+        elif not (name in (ROOT, HISTORY) or (is_ours and name.local in CAPACITY_NAMES) or self.others_hold(name)):
             self._refuse_unknown(name)
 
     def _refuse_unknown(self, name: Name) -> None:

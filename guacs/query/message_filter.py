@@ -10,7 +10,7 @@ from guacs.protocol.events import Topic
 from guacs.protocol.namespaces import GUACS, PROPERTIES
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import View
-from guacs.query.checks import CAPACITY, CAPACITY_FIELDS, check, misspelt
+from guacs.query.checks import CAPACITY, CAPACITY_NAMES, check, misspelt
 from guacs.query.folding import is_constant
 from guacs.query.parser import parse
 from guacs.query.program import Program
@@ -32,7 +32,7 @@ LONGEST_FILTER = 4096
 MOST_VISITS = 50_000
 
 _TOPICS = (*(topic.value for topic in Topic), NODE_CAPACITY)
-_FIELDS = tuple(dict.fromkeys((*FIELD, *CAPACITY_FIELDS)))
+_FIELDS = tuple(dict.fromkeys((*FIELD, *CAPACITY_NAMES)))
 _ANY_CHILD = Step("child", ANY_ELEMENT)
 # The drafts say NewValue.
 _NEW_VALUES = (_ANY_CHILD, Step("child", ANY_ELEMENT, (parse("starts-with(local-name(), 'NewValue')", {}),)))
@@ -59,7 +59,7 @@ class MessageFilter:
         """Refuse a filter that names a withheld or misspelt field, as a query would be refused."""
         check(self._expression, view, _MessageNames(view))
 
-    def matches(self, topic: str, message_xml: str) -> bool:
+    def matches(self, message_xml: str) -> bool:
         """The message is a whole ResourcePropertyValueChangeNotification, cut to the subscriber's view."""
         return bool(self._test(markup.parse(message_xml.encode()), **self._program.variables))
 
@@ -77,7 +77,7 @@ class _MessageNames:
         if not name.namespace or name.local not in (*_FIELDS, *_TOPICS):
             raise misspelt(name, [*_FIELDS, *_TOPICS], "a field or a topic")
         # Memory is a field of both kinds of message, and a view with no JobId is not one of jobs.
-        if name.local in FIELD and (name.local not in CAPACITY_FIELDS or "JobId" in self.view.fields):
+        if name.local in FIELD and (name.local not in CAPACITY_NAMES or "JobId" in self.view.fields):
             self.view.require(name.local)
 
 

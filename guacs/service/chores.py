@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from guacs.protocol.errors import GuacsError, quoted, suggestion
+from guacs.protocol.errors import GuacsError, counted, quoted, suggestion
 from guacs.protocol.options import output_option, selection_options, site_option
 
 if TYPE_CHECKING:
@@ -76,9 +76,8 @@ def delete(site_folder: Path, selection: "Selection", yes: bool) -> None:
             ]
         span = f", which ended from {days[0].keys[0]} to {days[-1].keys[0]}" if days else ""
         hours = sum(day.sums["CoreHours"].value or 0 for day in days)
-        what = (
-            f"{sum(day.jobs for day in days):,} records{span} ({hours:,.1f} core-hours), and {len(begun):,} open runs"
-        )
+        records = counted(sum(day.jobs for day in days), "record")
+        what = f"{records}{span} ({hours:,.1f} core-hours), and {counted(len(begun), 'open run')}"
         if yes:
             amendments.delete_runs(site.database, scope)
             with site.database.write() as connection:
@@ -101,7 +100,7 @@ def reprice(site_folder: Path, selection: "Selection", yes: bool) -> None:
             raise GuacsError("the site has no tariffs; add [[tariffs.rates]] to guacs.toml")
         result = amendments.reprice(site.database, _scope(site, selection), price, apply=yes)
     amounts = f"from {format_decimal(result.before)} to {format_decimal(result.after)} {site.currency}"
-    what = f"{result.runs:,} records, {amounts} in all"
+    what = f"{counted(result.runs, 'record')}, {amounts} in all"
     click.echo(f"Repriced {what}." if yes else f"This would reprice {what}. Add --yes to do it.")
 
 
@@ -162,7 +161,7 @@ def forget(user: str, site_folder: Path, yes: bool) -> None:
         if not person.finished and not person.running:
             raise GuacsError(f"no run has the UserName or GridId {quoted(user)}")
         names = ", ".join(map(quoted, person.names))
-        what = f"{len(person.finished):,} records and {len(person.running):,} open runs of {names}"
+        what = f"{counted(len(person.finished), 'record')} and {counted(len(person.running), 'open run')} of {names}"
         if yes:
             click.echo(f"Anonymised {what}. They now belong to {forgetting.forget(site.database, user)}.")
         else:
@@ -182,7 +181,7 @@ def backup(destination: Path, site_folder: Path) -> None:
     from guacs.service.backups import back_up
 
     with _site(site_folder) as site:
-        click.echo(f"Backed up {back_up(site, destination):,} records to {destination}.", err=True)
+        click.echo(f"Backed up {counted(back_up(site, destination), 'record')} to {destination}.", err=True)
 
 
 @database.command()
@@ -195,7 +194,7 @@ def restore(source: Path, site_folder: Path, url: str | None, yes: bool) -> None
     from guacs.service import backups
 
     runs = backups.restore(source, site_folder, url, replace=yes)
-    click.echo(f"Restored {runs:,} records. Publish the logs written since the backup again.", err=True)
+    click.echo(f"Restored {counted(runs, 'record')}. Publish the logs written since the backup again.", err=True)
 
 
 @database.command()
@@ -206,7 +205,7 @@ def move(url: str, site_folder: Path) -> None:
     from guacs.service import backups
 
     with _site(site_folder) as site:
-        click.echo(f"Moved {backups.move(site, url):,} records. The old database is as it was.", err=True)
+        click.echo(f"Moved {counted(backups.move(site, url), 'record')}. The old database is as it was.", err=True)
 
 
 @database.command()

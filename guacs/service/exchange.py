@@ -9,7 +9,7 @@ from itertools import chain
 from guacs.access.identity import Credentials
 from guacs.access.tokens import without_tokens
 from guacs.protocol import namespaces as ns
-from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, ServiceUnavailable
+from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, ServiceUnavailable, counted
 from guacs.protocol.markup import Element, leaf, local_name
 from guacs.protocol.soap import FINAL, Soap
 from guacs.service.envelope import Envelope
@@ -73,7 +73,9 @@ class Exchange:
         """Log and audit what happened. A reply that was cut short counts what had left."""
         request, name = self.request, self.operation.local_name if self.operation else "request"
         is_routine = not refusal and self.operation and self.operation.routine and not (request and request.records)
-        outcome = f"refused: {without_tokens(refusal)}" if refusal else f"{request.records if request else 0} records"
+        outcome = (
+            f"refused: {without_tokens(refusal)}" if refusal else counted(request.records if request else 0, "record")
+        )
         logger.log(
             logging.DEBUG if is_routine else logging.INFO,
             "%s from %s: %s, %.0f ms, %s",

@@ -2,18 +2,16 @@
 
 import asyncio
 import gc
-import ipaddress
 import logging
 import signal
-import socket
 import ssl
 import sys
-from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.listening import Address
 from guacs.service.housekeeping import Housekeeper
 from guacs.service.runtime import Runtime
 from guacs.service.settings import Tls
@@ -41,8 +39,8 @@ class _Protocol(H11Protocol):
 
 
 def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool) -> None:
-    family, _, _, _, address = _resolve(host, port)
-    if not (tls.cert or allow_plain_http or ipaddress.ip_address(address[0]).is_loopback):
+    address = Address(host, port)
+    if not (tls.cert or allow_plain_http or address.is_loopback):
         raise GuacsError(
             f"plain HTTP on {host} would show tokens and records to the network; "
             "give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that adds TLS"
@@ -52,11 +50,7 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
     if rollups.follow_zone(runtime.database, site.zone.key):
         logger.info("rebuilt the daily and monthly sums for the time zone %s", site.zone.key)
     config = _config(Web(runtime), tls)
-    try:
-        listener = socket.create_server(address, family=family, backlog=config.backlog)
-    except OSError as error:
-        raise GuacsError(f"cannot listen on {host} port {port}: {error.strerror}; choose another with --port") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = address.listen()
     _tune_interpreter()
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -64,10 +58,7 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
         signal.signal(number, server.handle_exit)
     runtime.dispatcher.start()
     housekeeper.start()
-    shown = f"[{host}]" if ":" in host else host
-    logger.info(
-        "%s serves %s://%s:%d%s", site.name, "https" if tls.cert else "http", shown, listener.getsockname()[1], PATH
-    )
+    logger.info("%s serves %s%s", site.name, address.origin(listener, tls=bool(tls.cert)), PATH)
     try:
         server.run([listener])
     finally:
@@ -75,13 +66,6 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
         runtime.dispatcher.stop()
         runtime.gate.close()
         logger.info("stopped")
-
-
-def _resolve(host: str, port: int) -> Any:
-    try:
-        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-    except (socket.gaierror, UnicodeError) as error:
-        raise GuacsError(f"cannot listen on {host}: {error}") from None
 
 
 def _config(web: Web, tls: Tls) -> uvicorn.Config:

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, 
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable
+from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable, needs_extra
 from guacs.store import schema, tables
 from guacs.store.dialects import local_hour
 
@@ -171,6 +171,4 @@ def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
         settings = {"connect_timeout": 10, "client_encoding": "utf8", "options": options}
         return create_engine(url, connect_args=settings, pool_pre_ping=True, hide_parameters=True, **pool)
     except ImportError:
-        raise GuacsError(
-            'PostgreSQL needs the extra "postgresql": in the GUACS folder, run pip install ".[postgresql]"'
-        ) from None
+        raise GuacsError(needs_extra("PostgreSQL", "postgresql")) from None

@@ -16,10 +16,9 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from guacs.protocol.errors import quoted
+from guacs.protocol.errors import counted, quoted
 from guacs.protocol.record import Record
 from mgmt_app.alerts.alert import Alert, Kind
-from mgmt_app.answers import counted
 
 # The failure rates that a piece of work may have, and the chance of each before anything is known of it
 _CHANCE_OF_RATE = {0.01: 0.40, 0.04: 0.22, 0.12: 0.13, 0.3: 0.08, 0.6: 0.07, 0.9: 0.04, 0.999: 0.06}

@@ -5,11 +5,10 @@ from datetime import date, datetime, timedelta
 from itertools import pairwise
 
 from guacs.protocol.changes import RunningJob
-from guacs.protocol.errors import quoted
+from guacs.protocol.errors import counted, quoted
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from mgmt_app.alerts.alert import Alert, Kind
-from mgmt_app.answers import counted
 from mgmt_app.federation import Member
 from mgmt_app.forecast.spread import spoken
 from mgmt_app.settings import AlertSettings

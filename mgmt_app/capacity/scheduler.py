@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
-from guacs.protocol.errors import GuacsError
+from guacs.protocol.errors import GuacsError, counted
 
 MIB = 1 << 20
 
@@ -20,7 +20,7 @@ class Size(NamedTuple):
     memory: int
 
     def __str__(self) -> str:
-        return f"{self.cores} core{'' if self.cores == 1 else 's'} and {self.memory // MIB} MiB"
+        return f"{counted(self.cores, 'core')} and {self.memory // MIB} MiB"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Models need libraries that a plain install leaves out."""
 
-from guacs.protocol.errors import GuacsError
+from guacs.protocol.errors import GuacsError, needs_extra
 
 
 class MissingExtra(GuacsError):
@@ -11,10 +11,8 @@ def require_extra() -> None:
     try:
         import lightgbm  # noqa: F401
         import numpy  # noqa: F401
-    except ImportError as error:
-        raise MissingExtra(
-            f"this needs the extra \"forecast\" ({error}); in the GUACS source folder, run: pip install '.[forecast]'"
-        ) from None
+    except ImportError:
+        raise MissingExtra(needs_extra("a forecast model", "forecast")) from None
     except OSError as error:
         raise MissingExtra(
             f'LightGBM, of the extra "forecast", cannot be loaded ({error}); '

@@ -34,12 +34,13 @@ def console(
     On loopback it shows what its own credentials may see. With a login, it asks only the home site, with each person's
     own token.
     """
+    from guacs.protocol.listening import Address
     from mgmt_app.interruption import until_interrupted
-    from mgmt_app.web.server import Address, serve
+    from mgmt_app.web.server import serve
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
-    address = Address(host, port, tls_cert, tls_key)
+    address = Address(host, port)
     if not (address.is_loopback or tls_cert or allow_plain_http):
         raise click.UsageError(
             f"people's tokens would cross the network in clear on {host}; "
@@ -49,4 +50,4 @@ def console(
     if login and len(federations) > 1:
         raise click.UsageError("with a login the console asks one home site, so give --federation once")
     with until_interrupted():
-        serve(federations, address, login=login)
+        serve(federations, address, tls_cert, tls_key, login=login)

@@ -6,8 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
+from guacs.protocol.errors import counted
 from mgmt_app.analysis.wording import quantity
-from mgmt_app.answers import counted, listed
+from mgmt_app.answers import listed
 from mgmt_app.web import measures, periods, plotly_script, wording
 
 STATIC = Path(__file__).with_name("static")

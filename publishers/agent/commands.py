@@ -105,7 +105,7 @@ def agent(
         tasks += running.sampling_tasks(meters, outbox, step, pause, warn)
         click.echo(f"Sampling every {step} s, for {client.url}", err=True)
     if capacity:
-        named = capacity if capacity.host or host == socket.gethostname() else replace(capacity, host=host)
+        named = capacity if host == socket.gethostname() else replace(capacity, host=host)
         tasks.append(partial(named.run, client, interval=interval))
     if not tasks:
         raise click.UsageError("--no-node and --no-jobs leave nothing to send")

@@ -128,4 +128,4 @@ def _predicate(database, text, view):
 def _filter(_, text, view):
     message_filter = MessageFilter(text, {})
     message_filter.check(view)
-    message_filter.matches("JobCompleted", _MESSAGE)
+    message_filter.matches(_MESSAGE)

@@ -36,4 +36,4 @@ def test_the_example_queries_find_something_by_the_route_that_the_page_says(data
 
 def test_the_example_filters_pass_a_failed_job():
     for xpath, _ in examples("Filters on notifications"):
-        assert MessageFilter(xpath, {}).matches("JobFailed", notification(event_xml(ended(status="failed")))), xpath
+        assert MessageFilter(xpath, {}).matches(notification(event_xml(ended(status="failed")))), xpath

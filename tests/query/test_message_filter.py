@@ -25,25 +25,25 @@ def test_each_way_of_writing_a_filter_does_what_it_says(namespace, values):
     ):
         wanted = MessageFilter(xpath, {"rp": namespace})
         wanted.check(WHOLE_VIEW)
-        assert wanted.matches("JobFailed", notification(ALICE, namespace=namespace, values=values)), xpath
-        assert not wanted.matches("JobFailed", notification(BOB, namespace=namespace, values=values)), xpath
+        assert wanted.matches(notification(ALICE, namespace=namespace, values=values)), xpath
+        assert not wanted.matches(notification(BOB, namespace=namespace, values=values)), xpath
 
 
 def test_a_bare_field_is_the_new_value_of_a_correction():
     correction = notification(BOB, old=ALICE)
-    assert not MessageFilter("g:UserName='alice'", {}).matches("JobFailed", correction)
-    assert MessageFilter("//g:UserName='alice'", {}).matches("JobFailed", correction)
-    assert MessageFilter("g:Queue != rp:OldValues/*/g:Queue", {}).matches("JobFailed", correction)
+    assert not MessageFilter("g:UserName='alice'", {}).matches(correction)
+    assert MessageFilter("//g:UserName='alice'", {}).matches(correction)
+    assert MessageFilter("g:Queue != rp:OldValues/*/g:Queue", {}).matches(correction)
 
 
 def test_foreign_names_match_nothing_and_capacities_can_be_filtered():
     foreign = MessageFilter('\n boolean(ncex:Producer="15")\n', {"ncex": "http://www.consumer.org"})
     foreign.check(WHOLE_VIEW)
-    assert not foreign.matches("JobFailed", notification(ALICE))
+    assert not foreign.matches(notification(ALICE))
     roomy = MessageFilter("g:Cores > 2 and g:Memory > 1 and g:NodeCapacity/g:Host='n1'", {})
     roomy.check(View())
-    assert roomy.matches("NodeCapacity", notification(capacity_xml(NodeCapacity("n1", 4, 64))))
-    assert not roomy.matches("NodeCapacity", notification(capacity_xml(NodeCapacity("n1", 1, 64))))
+    assert roomy.matches(notification(capacity_xml(NodeCapacity("n1", 4, 64))))
+    assert not roomy.matches(notification(capacity_xml(NodeCapacity("n1", 1, 64))))
 
 
 @pytest.mark.parametrize(
@@ -68,4 +68,4 @@ def test_a_filter_that_cannot_work_is_refused_beforehand(xpath, view, error, cau
 
 @pytest.mark.parametrize("name", ["\N{ARABIC-INDIC DIGIT THREE}", "\N{LATIN SMALL LIGATURE IJ}", "é"])
 def test_a_foreign_name_in_any_script_matches_nothing(name):
-    assert MessageFilter(f"not(//n:{name})", {"n": "urn:example"}).matches("JobFailed", notification(ALICE))
+    assert MessageFilter(f"not(//n:{name})", {"n": "urn:example"}).matches(notification(ALICE))
