@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from guacs.protocol.errors import InvalidValue
+from guacs.protocol.errors import InvalidValue, counted
 from guacs.protocol.record import Record
 from publishers.log import Log
 from publishers.merging import History
@@ -24,10 +24,15 @@ def finished_records(log: Log, report: Report, files: ExitStack) -> Iterator[Rec
                 history.add(event, reader.completed(event.record))
             except InvalidValue as error:
                 report.reject(Rejection(*origin, str(error), None))
-    return _counted(history.records(), report)
+    return _reported(history, report)
 
 
-def _counted(records: Iterator[Record], report: Report) -> Iterator[Record]:
-    for record in records:
+def _reported(history: History, report: Report) -> Iterator[Record]:
+    for record in history.records():
         report.records += 1
         yield record
+    if history.unfinished and not report.records:
+        report.say(
+            f"this has the starts of {counted(history.unfinished, 'job')} and no ends; "
+            "unless they are all still running, also give the log in which the scheduler writes finished jobs"
+        )

@@ -59,6 +59,7 @@ class History:
         self._files = files
         self._recent: list[_Keyed] = []
         self._runs: list[IO[bytes]] = []
+        self.unfinished = 0  # jobs with a start and no end, once the records have been read
 
     def add(self, event: Event, record: Record) -> None:
         if event.topic is Topic.CURRENT_STATUS:
@@ -87,6 +88,7 @@ class History:
                 if record.start_time in (None, start.start_time):
                     record = record.filled_from(start)
             yield record
+        self.unfinished = len(starts)
 
     def _in_order(self) -> Iterator[_Keyed]:
         self._recent.sort(key=_key_of)

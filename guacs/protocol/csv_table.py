@@ -19,7 +19,7 @@ from typing import Any
 
 from guacs.protocol.cells import unguarded
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.spelt import date_order, decimal_mark, plain_number, spelt_time
+from guacs.protocol.spelt import IN_DOUBT, date_order, decimal_mark, looks_grouped, plain_number, spelt_time
 from guacs.protocol.values import TIME, Kind, parse_time
 
 _SEPARATORS = ",;\t|"
@@ -120,8 +120,11 @@ class TableReader:
             for cells in csv.reader(io.StringIO(below), delimiter=separator, skipinitialspace=True):
                 rows.append({name: cell.strip() for name, cell in zip(columns, cells, strict=False) if name})
         _settle(self.state, "dates", (date_order(text) for row in rows for text in _times_among(row)))
-        numbers = (text for row in rows for name, text in row.items() if _NUMBER_COLUMN.search(name.lower()))
+        numbers = [text for row in rows for name, text in row.items() if _NUMBER_COLUMN.search(name.lower())]
         _settle(self.state, "decimal", map(decimal_mark, numbers))
+        # Spreadsheets save with semicolons where the comma is the decimal mark, and a point may group thousands.
+        if separator == ";" and any(map(looks_grouped, numbers)):
+            self.state.setdefault("decimal", IN_DOUBT)
 
     def remarks(self) -> list[str]:
         """What the user should know of the header."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from guacs.protocol.errors import InvalidValue
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
-POINT, COMMA = "point", "comma"
+POINT, COMMA, IN_DOUBT = "point", "comma", "in doubt"
 
 _CLOCK = re.compile(
     r"(?:T|\s+(?:at\s+)?|_|^)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?"
@@ -109,14 +109,20 @@ def decimal_mark(text: str) -> str | None:
     return POINT if with_point else COMMA if "," in text else None
 
 
+def looks_grouped(text: str) -> bool:
+    """As 3.600 does: a decimal would hardly be written with the last zero."""
+    return text.endswith("0") and bool(_TWO_READINGS.fullmatch(text))
+
+
 def plain_number(text: str, mark: str | None = None) -> str:
     """The number with a decimal point and no grouping. Text that is no number comes back as it is."""
     text = text.replace("\N{MINUS SIGN}", "-")
     if _SPACED.fullmatch(text):
         text = re.sub(r"[^\d.,+-]", "", text)
     if two_readings := _TWO_READINGS.fullmatch(text):
-        if mark is None and two_readings[1] == ",":
-            raise InvalidValue("is ambiguous: the comma may mark thousands or decimals; write the number without it")
+        if mark == IN_DOUBT or (mark is None and two_readings[1] == ","):
+            sign = COMMA if two_readings[1] == "," else POINT
+            raise InvalidValue(f"is ambiguous: the {sign} may mark thousands or decimals; write the number without it")
     else:
         mark = POINT if _WITH_POINT.fullmatch(text) else COMMA if _WITH_COMMA.fullmatch(text) else None
     if mark == COMMA:

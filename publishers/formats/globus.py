@@ -172,6 +172,11 @@ class Globus(Format):
                 "and one that exited with an error counts as completed; enable the SEG and give its log. "
                 "A job that was published with its SEG lines before now counts twice"
             )
+        if job.was_killed and "ended" not in job.request:
+            self.warn(
+                "some killed jobs have no line in the job manager's log, which alone tells a cancellation, "
+                "so they count as failed; give that log too"
+            )
 
     def _close(self, job: Job, end: int) -> None:
         """With its audit record a job is over. The table repeats that record within the hour, so note its name."""

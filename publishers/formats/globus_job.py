@@ -77,6 +77,10 @@ class Job:
         return bool(exits) and len(exits) >= len((self.scheduler_id or "").split(","))
 
     @property
+    def was_killed(self) -> bool:
+        return any(state == _FAILED for _, state, _ in self.run.get("exits", {}).values())
+
+    @property
     def is_fully_told(self) -> bool:
         audit = self.request.get("audit")
         if not audit or not (audit["succeeded"] or "ended" in self.request):
@@ -135,7 +139,7 @@ class Job:
         exits = self.run.get("exits", {}).values()
         if self.request.get("error") == _CANCELLED_BY_USER:
             return "aborted", "cancelled", None
-        if any(state == _FAILED for _, state, _ in exits):
+        if self.was_killed:
             return "failed", "signal" if self.is_fork else None, None
         exit_code = max((code for _, _, code in exits), key=abs, default=self.request.get("exit_code"))
         if exit_code:

@@ -66,6 +66,7 @@ def test_another_spelling_gives_the_same_records(text, tmp_path):
         (dated("2026-02-30 13:00", "2026-03-25 13:00"), ':2: EndTime "2026-02-30 13:00" is not a time'),
         (dated("2026-03-10 13:00 EST", "2026-03-25 13:00"), "is not a time"),
         ('JobId,EndTime,CpuTime\n1,2026-03-10,"7,000"\n', 'CpuTime "7,000" is ambiguous'),
+        ("JobId;EndTime;WallTime\n1;2026-03-10;3.600\n", 'WallTime "3.600" is ambiguous'),
         ("JobId,EndTime,Memory\n1,2026-03-10,1.000\n", 'Memory "1.000" is ambiguous'),
         (CLEAN.replace("first", "a,b"), ":2: the row has 7 cells, where the header has 6"),
         (CLEAN.replace("5,2000000,completed", ""), ":2: the row has 4 cells"),

@@ -64,6 +64,17 @@ def test_the_zone_does_not_matter_where_the_scheduler_events_are_given(at_once):
     assert converted("globus", CAPTURE, "--timezone", "Asia/Tokyo")[0] == at_once
 
 
+def test_without_the_job_manager_s_log_a_warning_says_that_cancellations_are_unknown():
+    _, errors = converted("globus", CAPTURE / "globus-fork.log", CAPTURE / "globus-gatekeeper.log")
+    assert "alone tells a cancellation" in errors
+    assert "cancellation" not in converted("globus", CAPTURE)[1]
+
+
+def test_a_log_with_only_starts_says_that_the_ends_are_elsewhere():
+    records, errors = converted("globus", CAPTURE / "globus-gatekeeper.log")
+    assert records == [] and "the starts of 13 jobs and no ends" in errors
+
+
 def test_with_polling_only_the_unknown_exit_codes_differ_and_there_is_a_warning():
     folder = shared("logs/globus/polling")
     records, errors = converted("globus", folder)
