@@ -31,6 +31,10 @@ _WEIGHT_OF_HOUR = (9, 10, 10, 9, 9, 8, 6, 3, 1, 1, 1, 2, 7, 6, 2, 1, 1, 1, 2, 4,
 _GIB = 1 << 30
 
 
+def share_left_to_grid(moment: datetime) -> float:
+    return _WEIGHT_OF_HOUR[moment.astimezone(ZoneInfo(ZONE)).hour] / max(_WEIGHT_OF_HOUR)
+
+
 @dataclass(frozen=True)
 class _Work:
     name: str
@@ -44,6 +48,7 @@ class _Work:
     failure_rate: float = 0.02
     gibibytes: float = 2
     only_host: str | None = None
+    nodes: int = 1
 
 
 _VIRUS = _Work("virus-dynamics", "alice", UNIVERSITY_A, MAIN_PROJECT, 44, 38, 2)
@@ -53,7 +58,7 @@ _WORKS = (
     _QUICK,
     _Work("virus-dynamics", "joao", UNIVERSITY_A, MAIN_PROJECT, 18, 52, 2),
     _Work("sensitivity-sweep", "marta", UNIVERSITY_A, MAIN_PROJECT, 9, 14, 1),
-    _Work("genome-assembly", "marta", UNIVERSITY_A, "genomics", 2, 150, 8, cpu_share=0.62, gibibytes=24),
+    _Work("genome-assembly", "marta", UNIVERSITY_A, "genomics", 2, 150, 8, cpu_share=0.62, gibibytes=24, nodes=2),
     _Work("ligand-docking", "bob", COMPANY_B, "drug-screening", 11, 25, 4, cpu_share=0.86),
     _Work("risk-model", "chen", COMPANY_C, "risk-analysis", 7, 44, 4, cpu_share=0.27, gibibytes=6),
     # Two users whose jobs fail through no fault of a host. One of them always asks for the same station.
@@ -95,12 +100,11 @@ class Campaign:
         return timedelta(seconds=round(60 * work.minutes * self._random.uniform(0.1, 0.7)))
 
     def _end_time(self) -> datetime:
-        zone = ZoneInfo(ZONE)
         while True:
             progress = self._random.random()
             end = self.now - timedelta(seconds=int((1 - progress) * LENGTH.total_seconds()))
             growth = 0.35 + 0.65 * progress
-            if self._random.random() * max(_WEIGHT_OF_HOUR) < growth * _WEIGHT_OF_HOUR[end.astimezone(zone).hour]:
+            if self._random.random() < growth * share_left_to_grid(end):
                 return end
 
     def _job(
@@ -125,13 +129,13 @@ class Campaign:
             project_name=work.project,
             queue="long" if work.minutes > 30 else "short",
             from_host=f"login.{work.home.lower().replace(' ', '-')}.example",
-            exec_host=host,
+            exec_host=" ".join([host, *(each for each in STATIONS[site] if each != host)][: work.nodes]),
             start_time=start,
             end_time=start + timedelta(seconds=seconds),
             cpu_time=round(seconds * work.processors * min(random.gauss(work.cpu_share, 0.03), 1), 1),
             wall_time=seconds,
             processors=work.processors,
-            num_nodes=1,
+            num_nodes=work.nodes,
             memory=memory,
             disk=int(memory * random.uniform(0.05, 0.4)),
             network=int(memory * random.uniform(0.001, 0.03)),

@@ -7,11 +7,13 @@ from random import Random
 
 from guacs.protocol.record import Record
 from guacs.protocol.samples import Sample
-from mgmt_app.demo.campaign import STATIONS, Job
+from mgmt_app.demo.campaign import STATIONS, Job, share_left_to_grid
 
 _CORES = 32
 _MEMORY = 128 << 30
 _IDLE_CORES, _IDLE_MEMORY = 0.2, 3 << 30
+_SHARE_OF_FIRST = 0.75
+_FLOOR = 0.25  # of a station, which the grid keeps however busy its owner is
 
 
 def readings(site: str, jobs: Sequence[Job], since: datetime, until: datetime, interval: int) -> Iterator[Sample]:
@@ -19,14 +21,15 @@ def readings(site: str, jobs: Sequence[Job], since: datetime, until: datetime, i
     step = timedelta(seconds=interval)
     for host in STATIONS[site]:
         random = Random(f"{host} {since}")
-        runs = [run for _, run in jobs if run.exec_host == host and (run.end_time or since) > since]
+        runs = [run for _, run in jobs if _share(run, host) and (run.end_time or since) > since]
         for number in range(1, (until - since) // step + 1):
             moment = since + number * step
             busy, memory, traffic = _IDLE_CORES * random.uniform(0.5, 1.5), float(_IDLE_MEMORY), 0.0
             for run in runs:
                 if run.start_time and run.end_time and run.start_time < moment <= run.end_time:
                     progress = (moment - run.start_time) / (run.end_time - run.start_time)
-                    cores, resident = _cores(run, progress, random), _resident(run, progress)
+                    share = _share(run, host)
+                    cores, resident = share * _cores(run, progress, random), share * _resident(run, progress)
                     yield Sample(host, moment, "job_cpu", round(cores, 2), interval, run.job_id, run.source)
                     yield Sample(host, moment, "job_memory", round(resident), interval, run.job_id, run.source)
                     busy, memory = busy + cores, memory + resident
@@ -37,8 +40,24 @@ def readings(site: str, jobs: Sequence[Job], since: datetime, until: datetime, i
                 "memory": min(100 * memory / _MEMORY, 100),
                 "memory_used": min(memory, _MEMORY),
                 "network_in": traffic,
+                **_capacity(moment),
             }
             yield from (Sample(host, moment, metric, round(value, 1), interval) for metric, value in node.items())
+
+
+def _share(run: Record, host: str) -> float:
+    """A job on two stations does most of its work on the first."""
+    hosts = (run.exec_host or "").split()
+    if host not in hosts:
+        return 0
+    return 1 if len(hosts) == 1 else _SHARE_OF_FIRST if host == hosts[0] else 1 - _SHARE_OF_FIRST
+
+
+def _capacity(moment: datetime) -> dict[str, float]:
+    free = share_left_to_grid(moment)
+    shares = {"configured": 1, "free": free, "granted": max(free, _FLOOR)}
+    sizes = {"cores": _CORES, "memory": _MEMORY}
+    return {f"capacity.{kind}_{name}": int(shares[kind] * sizes[name]) for kind in shares for name in sizes}
 
 
 def _cores(run: Record, progress: float, random: Random) -> float:

@@ -18,6 +18,7 @@ from mgmt_app.demo.live import LiveJobs
 from mgmt_app.demo.local_site import OPERATOR, PUBLISHER, LocalSite, toml_table, write_federation
 from mgmt_app.demo.readings import readings
 from mgmt_app.demo.stage import Stage
+from mgmt_app.demo.steps import steps
 
 _AS_UNIVERSITY, _AS_ENTERPRISE = slug(UNIVERSITY_A), slug(COMPANY_B)
 _CALLERS = {
@@ -69,7 +70,10 @@ def _load(site: LocalSite, history: list[Job], under_way: list[Job], now: dateti
     with site.client(PUBLISHER) as client:
         for first in range(0, len(events), _EVENTS_A_REQUEST):
             client.publish(events[first : first + _EVENTS_A_REQUEST], notify=False)
-        Monitoring(client).add_samples(readings(site.name, history + under_way, now - _SAMPLED, now, _SAMPLE_SECONDS))
+        monitoring = Monitoring(client)
+        sampled = (each.record for each in events if (each.record.end_time or now) > now - _SAMPLED)
+        monitoring.add_executions([step for run in sampled for step in steps(run)])
+        monitoring.add_samples(readings(site.name, history + under_way, now - _SAMPLED, now, _SAMPLE_SECONDS))
 
 
 def _quotas(campaign: Campaign, history: list[Job]) -> list[str]:

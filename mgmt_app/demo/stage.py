@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,6 +67,13 @@ class Stage:
 
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="guacs-"))
+        # In its own session, so that what kills our whole group spares it
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mgmt_app.demo.reaper", self.folder],
+            stdin=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -107,6 +113,7 @@ class Stage:
                     env={**inherited, "XDG_STATE_HOME": str(self.folder / "state"), **environment},
                 )
             self._processes.append(process)
+            print(process.pid, file=self._reaper.stdin, flush=True)
         return Part(arguments[0], process, log)
 
     def _close(self) -> None:
@@ -122,4 +129,4 @@ class Stage:
                 process.kill()
                 process.wait()
         self._threads.shutdown(cancel_futures=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._reaper.communicate()

@@ -99,6 +99,7 @@ def test_the_demo_shows_the_campaign_live_until_ctrl_c(tmp_path):
             [latest] = home.records(Selection(name="virus-dynamics", status="completed"), newest_first=True, limit=1)
             [allocation] = Monitoring(home).correlate(Filters(selection=Selection(job=latest.job_id)))
             assert allocation.nodes[0].series
+            assert len(allocation.executions) == 3
             wait_for(lambda: federation.summarize().value.overall.jobs > 16_000 + 35, 120, "a new job to end")
 
         lines = guacs("alerts", "--all", "--to", "json", "--federation", university).stdout.splitlines()
@@ -119,6 +120,14 @@ def test_a_demo_that_is_stopped_half_way_leaves_nothing(tmp_path):
         wait_for(lambda: any("serve" in (each.info["cmdline"] or ()) for each in demo.parts()))
         demo.process.terminate()
         demo.ends_leaving_nothing(0)
+
+
+def test_a_demo_that_is_killed_outright_soon_leaves_nothing(tmp_path):
+    with running(tmp_path, "demo", "--port", "0") as demo:
+        wait_for(lambda: any("serve" in (each.info["cmdline"] or ()) for each in demo.parts()))
+        demo.process.kill()
+        wait_for(lambda: not demo.parts())
+        demo.ends_leaving_nothing(-signal.SIGKILL)
 
 
 def test_a_port_that_is_taken_is_refused_before_anything_starts(tmp_path):
@@ -156,7 +165,8 @@ def test_the_campaign_is_seeded_and_labelled(history):
     assert history == Campaign(NOON, 1).history()
     assert len({run.job_id for _, run in history}) == 16_000
     assert all(run.source.startswith("simulated-") for _, run in history)
-    assert set(Counter(site for site, _ in {(site, run.exec_host) for site, run in history}).values()) == {3}
+    stations = {(site, host) for site, run in history for host in run.exec_host.split()}
+    assert set(Counter(site for site, _ in stations).values()) == {3}
     assert timedelta(days=31) < NOON - history[0].record.end_time <= timedelta(days=32)
     assert history[-1].record.end_time <= NOON
 
