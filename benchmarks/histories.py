@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -29,14 +30,14 @@ _SHIFT = timedelta(days=20 * 365.25)
 _TIMES = [field.attribute for field in FIELDS if field.kind.name == "time"]
 
 
-def real_records(size: int) -> Iterator[Record]:
+def real_records(size: int, first_repeat: int = 0) -> Iterator[Record]:
     """Each trace is a Source. When the traces run out they begin again, twenty years later."""
     traces = sorted((SHARED / "traces").glob("*.swf.gz"))
     if not traces:
         raise click.ClickException(f"this benchmark needs the job traces in {SHARED / 'traces'}")
     endless = (
         _moved(record, trace.name.partition(".swf")[0], repeat * _SHIFT)
-        for repeat in count()
+        for repeat in count(first_repeat)
         for trace in traces
         for record in trace_records(trace)
     )
@@ -68,6 +69,13 @@ def _fill(folder: Path, size: int) -> None:
         while batch := list(islice(events, _BATCH)):
             with database.write() as connection:
                 store_events(connection, database, batch, None, notify=False)
+
+
+def bare_sqlite(path: Path) -> sqlite3.Connection:
+    """The driver alone, as durable as the service."""
+    driver = sqlite3.connect(path)
+    driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+    return driver
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """Batched ingest through a real service: into a large history on both databases, and with many subscribers."""
 
 import multiprocessing
+import os
 import shutil
 import socket
-import sqlite3
 import tempfile
 import threading
 import time
@@ -16,7 +16,7 @@ from typing import Any
 import psycopg
 
 from benchmarks.figures import Figure
-from benchmarks.histories import database_file, real_records
+from benchmarks.histories import bare_sqlite, database_file, real_records
 from guacs.protocol.events import Event
 from guacs.protocol.record_xml import event_xml
 from guacs.store.rows import to_row
@@ -29,28 +29,26 @@ _SUBSCRIBERS, _DEAD = 100, 10
 
 
 def measure(scale: float) -> Iterator[Figure]:
-    events = [Event.ended(each._replace(source="new")) for each in real_records(int(_ADDED * scale))]
-    batches = [[event_xml(each) for each in batch] for batch in _batched(events)]
-    # The bare driver adds the same rows under yet another Source.
-    rows = [(2**40 + key, *to_row(each.record._replace(source="bare")), False) for key, each in enumerate(events)]
+    """The service and the bare driver add the same new runs, each to its own copy of the history."""
+    records = list(real_records(int(_ADDED * scale), first_repeat=1))
+    batches = [[event_xml(Event.ended(each)) for each in batch] for batch in _batched(records)]
+    rows = list(_batched([(2**40 + key, *to_row(each), False) for key, each in enumerate(records)]))
+    stored = database_file(int(_STORED * scale))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        with _site(folder / "sqlite", scale) as site:
-            rate = _rate(site, batches)
-        with closing(sqlite3.connect(site.folder / "guacs.db")) as driver:
-            driver.execute("PRAGMA synchronous=FULL")
-            yield Figure("SQLite", rate, "events a second", _bare_rate(driver, "?", rows), "bare driver", at_least=0.5)
+        shutil.copyfile(stored, folder / "bare.db")
+        with _site(folder / "sqlite", stored) as site, closing(bare_sqlite(folder / "bare.db")) as driver:
+            os.sync()
+            yield _in_turns("SQLite", site, batches, driver, "?", rows)
         with PostgreSQL(durable=True) as server:
-            site, url = _site(folder / "postgresql", scale), server.new_database()
+            site, url = _site(folder / "postgresql", stored), server.new_database()
             guacs("database", "move", url, "--site", site.folder)
             with psycopg.connect(url, autocommit=True) as driver:
                 driver.execute("VACUUM ANALYZE")
+                driver.execute(f"CREATE DATABASE bare TEMPLATE {driver.info.dbname}")
                 driver.execute("CHECKPOINT")
-            with site:
-                rate = _rate(site, batches)
-            with psycopg.connect(url) as driver:
-                bare = _bare_rate(driver, "%s", rows)
-            yield Figure("PostgreSQL", rate, "events a second", bare, "bare driver", at_least=0.5)
+            with site, psycopg.connect(url, dbname="bare") as driver:
+                yield _in_turns("PostgreSQL", site, batches, driver, "%s", rows)
         yield from _with_subscribers(folder, batches[: len(batches) // 2])
 
 
@@ -60,9 +58,9 @@ def _batched(items: list[Any]) -> Iterator[list[Any]]:
         yield batch
 
 
-def _site(folder: Path, scale: float) -> Site:
+def _site(folder: Path, stored: Path) -> Site:
     site = Site(folder)
-    shutil.copyfile(database_file(int(_STORED * scale)), folder / "guacs.db")
+    shutil.copyfile(stored, folder / "guacs.db")
     return site
 
 
@@ -72,13 +70,18 @@ def _rate(site: Site, batches: list[list[str]]) -> float:
     return sum(client.set_properties(batch).added for batch in batches) / (time.perf_counter() - began)
 
 
-def _bare_rate(driver: Any, mark: str, rows: list[tuple[Any, ...]]) -> float:
-    insert = f"INSERT INTO history VALUES ({','.join([mark] * len(rows[0]))})"
-    began = time.perf_counter()
-    for batch in _batched(rows):
-        driver.cursor().executemany(insert, batch)
+def _in_turns(name: str, site: Site, batches: list[list[str]], driver: Any, mark: str, rows: list[list[Any]]) -> Figure:
+    """Batch by batch, so that both meet the same disk and the same load."""
+    client, insert = site.client("Publisher"), f"INSERT INTO history VALUES ({','.join([mark] * len(rows[0][0]))})"
+    added, ours, bare = 0, 0.0, 0.0
+    for batch, same_rows in zip(batches, rows, strict=True):
+        began = time.perf_counter()
+        added += client.set_properties(batch).added
+        between = time.perf_counter()
+        driver.cursor().executemany(insert, same_rows)
         driver.commit()
-    return len(rows) / (time.perf_counter() - began)
+        ours, bare = ours + between - began, bare + time.perf_counter() - between
+    return Figure(name, added / ours, "events a second", sum(map(len, rows)) / bare, "bare driver", at_least=0.5)
 
 
 def _with_subscribers(folder: Path, batches: list[list[str]]) -> Iterator[Figure]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.figures import Figure
+from benchmarks.histories import bare_sqlite
 from publishers.log import Log
 from publishers.reader import Reader
 from publishers.report import Report
@@ -82,8 +83,7 @@ def _database_of(site: Site) -> Path:
 
 def _bare_rate(stored: Path, copy: Path, jobs: int) -> float:
     """The rows that the service stored, into the same table and indexes, as durably."""
-    with closing(sqlite3.connect(stored)) as source, closing(sqlite3.connect(copy)) as bare:
-        bare.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+    with closing(sqlite3.connect(stored)) as source, closing(bare_sqlite(copy)) as bare:
         for (definition,) in source.execute("SELECT sql FROM sqlite_master WHERE tbl_name='history' AND sql NOT NULL"):
             bare.execute(definition)
         rows, seconds = source.execute("SELECT * FROM history ORDER BY id"), 0.0

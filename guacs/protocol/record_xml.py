@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter, call, itemgetter
 from typing import Any
 
-from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
-from guacs.protocol.markup import Element, escape
+from guacs.protocol.markup import Element, escape, local_name
 from guacs.protocol.record import FIELDS, Field, Record, field_named
 from guacs.protocol.values import TIME
 
-_ABSENT: list[Any] = [None] * len(FIELDS)
 _REMEMBERED_VALUES, _SHORT = 2048, 256
+_tag_of, _text_of = attrgetter("tag"), attrgetter("text")
 
-# The field's position and value for each tag and text that a reader has met
-Memo = dict[tuple[Any, str | None], tuple[int, Any]]
+
+def _recurs(field: Field) -> bool:
+    """Users, queues, sizes and limits do, from one run to the next. Long text is not worth keeping."""
+    return field.kind.longest <= _SHORT and field.kind is not TIME
 
 
 def _writer(field: Field) -> Callable[[Any], str]:
@@ -24,9 +27,7 @@ def _writer(field: Field) -> Callable[[Any], str]:
     def write(value: Any) -> str:
         return f"{opening}{to_xml(value)}{closing}"
 
-    # Users, queues, sizes and limits recur from one run to the next. Times do not, and long text is not worth keeping.
-    recurs = field.kind.longest <= _SHORT and field.kind is not TIME
-    return lru_cache(_REMEMBERED_VALUES)(write) if recurs else write
+    return lru_cache(_REMEMBERED_VALUES)(write) if _recurs(field) else write
 
 
 _WRITERS = [_writer(field) for field in FIELDS]
@@ -44,26 +45,39 @@ def event_xml(event: Event) -> str:
     return record_xml(event.topic.value, event.record)
 
 
-def read_record(element: Element, memo: Memo | None = None) -> Record:
-    """The record in an element's children, whose names may be in any letter case and any namespace.
+class _Parsed(dict[str | None, Any]):
+    """One field's values by their text. Unlike lru_cache, it keeps no text that was padded to a great length."""
 
-    A `memo` that is shared by the records of one request spares parsing the same text twice.
-    """
-    values, memo = _ABSENT.copy(), {} if memo is None else memo
-    for child in element:
-        key = (child.tag, child.text)
-        known = memo.get(key)
-        if known is None:
-            field = _field_of_tag(str(key[0]))
-            known = memo[key] = (field.position, field.parse(key[1]))
-        position, value = known
-        if values[position] is not None or len(child):
-            problem = "holds elements, not text" if len(child) else f"is given a second time, as {quoted(key[1] or '')}"
-            raise InvalidValue(f"{FIELDS[position].name} {problem}")
-        values[position] = value
-    return Record._make(values)
+    def __init__(self, field: Field) -> None:
+        self._parse = field.parse
+
+    def __missing__(self, text: str | None) -> Any:
+        value = self._parse(text)
+        if len(self) >= _REMEMBERED_VALUES:
+            self.clear()
+        if text and len(text) <= _SHORT:
+            self[text] = value
+        return value
 
 
-@lru_cache(maxsize=1024)
-def _field_of_tag(tag: str) -> Field:
-    return field_named(tag.rpartition("}")[2])
+_READERS = [_Parsed(field).__getitem__ if _recurs(field) else field.parse for field in FIELDS]
+
+
+def read_record(element: Element) -> Record:
+    """The record in an element's children, whose names may be in any letter case and any namespace."""
+    children = element[:]
+    readers, in_order = _layout(tuple(map(_tag_of, children)))
+    if any(map(len, children)):
+        raise InvalidValue(f"{field_named(local_name(next(filter(len, children)))).name} holds elements, not text")
+    return tuple.__new__(Record, in_order([*map(call, readers, map(_text_of, children)), None]))
+
+
+@lru_cache(maxsize=512)
+def _layout(tags: tuple[str, ...]) -> tuple[list[Callable[[str | None], Any]], Callable[[list[Any]], Any]]:
+    """A reader for each child, and what puts their values, followed by None, in the record's order."""
+    places: dict[int, int] = {}
+    for place, tag in enumerate(tags):
+        field = field_named(str(tag).rpartition("}")[2])
+        if places.setdefault(field.position, place) != place:
+            raise InvalidValue(f"{field.name} is given a second time")
+    return [_READERS[position] for position in places], itemgetter(*(places.get(each.position, -1) for each in FIELDS))

@@ -48,8 +48,8 @@ class Kind:
 
 def parse_time(text: str) -> datetime:
     """A time in UTC, in whole seconds. With no zone it is UTC already."""
-    text = text.strip()
-    if not _TIME.fullmatch(text):
+    is_as_we_write = text[4::3] == "--T::Z" and len(text) == 20
+    if not is_as_we_write and not _TIME.fullmatch(text := text.strip()):
         raise InvalidValue("is not a time such as 2005-09-13T17:24:50Z")
     try:
         time = datetime.fromisoformat(text)

@@ -9,7 +9,7 @@ from guacs.protocol.events import JOB_HISTORY, Event, Receipt, Topic
 from guacs.protocol.markup import Element, local_name, tag
 from guacs.protocol.notifications import TOPICS
 from guacs.protocol.record import FIELDS, Record
-from guacs.protocol.record_xml import Memo, read_record
+from guacs.protocol.record_xml import read_record
 from guacs.protocol.view import Action, View
 from guacs.service.document import Document
 from guacs.service.faults import Refusal
@@ -48,7 +48,6 @@ def set_properties(request: Request) -> Reply:
 def _read(request: Request) -> tuple[list[Event], list[int], list[NodeCapacity]]:
     """The events, the place of each among the request's values, and the capacities."""
     events, indexes, capacities = [], [], []
-    memo: Memo = {}
     granted: dict[str, tuple[str, View]] = {}
     for index, element in enumerate(_values(request)):
         full_name = str(element.tag)
@@ -57,7 +56,7 @@ def _read(request: Request) -> tuple[list[Event], list[int], list[NodeCapacity]]
             if name == NODE_CAPACITY:
                 capacities.append(read_capacity(element))
                 continue
-            record = read_record(element, memo)
+            record = read_record(element)
             _check_granted(view, name, record)
             sourced = record if record.source else record._replace(source=request.caller.name)
             events.append(Event(_TOPICS[name], sourced))

@@ -21,6 +21,8 @@ from guacs.store.dialects import local_hour
 
 _LOCK_WAIT_SECONDS = 60
 _STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
+# Every batch rewrites the same pages of the indexes, so rarer checkpoints copy far fewer.
+_CHECKPOINTS = "wal_autocheckpoint=8000"
 _SCHEMA_LOCK = 0x6775616301
 _QUERY_CANCELLED = "57014"
 # Errors that say the database cannot serve now, whichever driver raised them
@@ -160,7 +162,7 @@ def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
 
         @event.listens_for(engine, "connect")
         def prepare(driver: sqlite3.Connection, _: object) -> None:
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", f"cache_size=-{cache_kb}"):
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", f"cache_size=-{cache_kb}", _CHECKPOINTS):
                 driver.execute(f"PRAGMA {pragma}")
             driver.create_function("local_hour", 2, local_hour, deterministic=True)
 

@@ -1,9 +1,9 @@
 """The little that SQLite and PostgreSQL do differently."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,6 +13,7 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    Dialect,
     Table,
     Text,
     any_,
@@ -25,6 +26,8 @@ from sqlalchemy import (
 
 _ROWS_A_STATEMENT = 100
 _QUARTER_HOUR = 900
+# SQLite takes NaN as NULL. For each None, sqlite3 would first search for an adapter, at ten times the cost.
+_SQLITE_NULL = float("nan")
 
 
 def is_sqlite(connection: Connection) -> bool:
@@ -99,7 +102,8 @@ def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Seque
     driver: Any = connection.connection.driver_connection
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         some = rows[start : start + _ROWS_A_STATEMENT]
-        driver.execute(_values_statement(table, len(some), ending), tuple(chain.from_iterable(some)))
+        values = [_SQLITE_NULL if value is None else value for row in some for value in row]
+        driver.execute(_values_statement(table, len(some), ending), values)
 
 
 @lru_cache(maxsize=256)
@@ -109,9 +113,14 @@ def _values_statement(table: Table, rows: int, ending: str) -> str:
 
 
 def _insert_in_postgresql(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
-    if not rows:
-        return
-    types = (column.type.compile(connection.dialect).partition(" COLLATE")[0] for column in table.columns)
-    arrays = ", ".join(f"%s::{name}[]" for name in types)
-    statement = f"INSERT INTO {_target(table)} SELECT * FROM unnest({arrays}){ending}"
-    connection.exec_driver_sql(statement, tuple(list(column) for column in zip(*rows, strict=True)))
+    # As one JSON parameter, since psycopg writes arrays value by value in Python.
+    if rows:
+        values = json.dumps(list(map(tuple, rows)), default=lambda data: "\\x" + data.hex())
+        connection.exec_driver_sql(_json_statement(table, connection.dialect) + ending, (values,))
+
+
+@lru_cache
+def _json_statement(table: Table, dialect: Dialect) -> str:
+    types = (column.type.compile(dialect).partition(" COLLATE")[0] for column in table.columns)
+    values = ", ".join(f"(cells ->> {place})::{name}" for place, name in enumerate(types))
+    return f"INSERT INTO {_target(table)} SELECT {values} FROM jsonb_array_elements(%s::jsonb) AS cells"

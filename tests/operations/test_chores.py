@@ -78,7 +78,7 @@ def test_tariffs_price_by_end_time_and_only_a_command_reprices(unstarted):
         site.stop()
         edit_settings(site, "0.25", "0.50")
         assert site.start().client().publish(events).unchanged == len(events)
-        assert "would reprice 1 records, from 1 to 2 EUR" in chore(site, "history", "reprice")
+        assert "would reprice 1 record, from 1 to 2 EUR" in chore(site, "history", "reprice")
         assert charges(site) == expected
         chore(site, "history", "reprice", "--yes")
         assert charges(site) == {**expected, "april": 2}
@@ -97,7 +97,7 @@ def test_a_sources_period_is_previewed_deleted_and_published_again(site):
     client.publish(events)
     before = (list(client.records()), client.summarize(["user", "day"]))
     command = ("history", "delete", "--source", "cluster", "--until", "2026-04")
-    preview = "1 records, which ended from 2026-03-10 to 2026-03-10 (4.0 core-hours), and 1 open runs"
+    preview = "1 record, which ended from 2026-03-10 to 2026-03-10 (4.0 core-hours), and 1 open run"
     assert preview in chore(site, *command)
     assert len(charges(site)) == 3
     chore(site, *command, "--yes")
@@ -160,7 +160,7 @@ def test_a_forgotten_person_is_nowhere_keeps_the_totals_and_stays_forgotten(site
     wait_for(lambda: "zulmira" in chore(site, "audit"))
     totals = client.summarize(["month"])
 
-    assert "would anonymise 3 records and 1 open runs" in chore(site, "forget", "zulmira")
+    assert "would anonymise 3 records and 1 open run" in chore(site, "forget", "zulmira")
     assert len(list(client.records(Selection(user="zulmira", job="corrected")))) == 1
     wait_for(lambda: "corrected" in chore(site, "audit"))
     chore(site, "forget", "zulmira", "--yes")
