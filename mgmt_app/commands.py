@@ -120,7 +120,7 @@ def report(federation: "Federation", selection: "Selection", keys: tuple[str, ..
 def alerts(
     federation: "Federation", follow: bool, interval: float, list_all: bool, state: Path | None, to: str
 ) -> None:
-    """Tell of failing hosts, overlong jobs, silent sources and quotas.
+    """Tell of failing hosts, overlong jobs, silence and quotas.
 
     Each alert fires once, with its evidence: here, and by the webhook and command of the federation file.
     """

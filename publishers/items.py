@@ -1,6 +1,7 @@
 """Reads one file from its position, for each kind of input. Each function pauses where its position may be saved."""
 
 import json
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from publishers.positions import Position
 
 _CHUNK_BYTES = 1 << 17
 _ITEMS_A_PAUSE = 500
+_ENDS_IN_RETURN = re.compile(rb"[^\r\n]*\r+[^\r\n]")
 
 
 class CutShort(UnreadableFile):
@@ -42,7 +44,9 @@ def read_lines(
             raise Replaced
         if len(data) <= len(rest):
             break
-        whole = data[: data.rfind(b"\n") + 1]
+        if not position.offset and parser.saved_by_people:
+            position.ends_in_returns = bool(_ENDS_IN_RETURN.match(data))
+        whole = data[: data.rfind(b"\r" if position.ends_in_returns else b"\n") + 1]
         if whole:
             position.line += _parse(whole, position, parser)
             position.advance(whole)
@@ -59,7 +63,8 @@ def read_lines(
 
 def _parse(data: bytes, position: Position, parser: LineParser) -> int:
     text = decoded(data, at_start=not position.offset)
-    lines = text.removesuffix("\n").split("\n")
+    ending = "\r" if position.ends_in_returns else "\n"
+    lines = text.removesuffix(ending).split(ending)
     if "\0" in text:  # the hole that a crash leaves, or a writer that kept its offset through a truncation
         lines = [line.lstrip("\0") for line in lines]
     if position.overlong:

@@ -104,6 +104,7 @@ class LineParser(Parser):
     def __init__(self, log_format: Format, input_name: str, file: LogFile, batch: Batch, unfinished: list[str]) -> None:
         super().__init__(log_format, input_name, file, batch)
         assert isinstance(self.input, Lines)
+        self.saved_by_people = self.input.saved_by_people
         self._ends = re.compile(self.input.ends).match if self.input.ends else None
         self._begins = re.compile(self.input.begins).match if self.input.begins else None
         self._unfinished = unfinished

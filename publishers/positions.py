@@ -19,6 +19,7 @@ class Position:
     input: str
     offset: int = 0  # in bytes, or a table's rowid
     line: int = 0
+    ends_in_returns: bool = False  # its lines, and not in line feeds
     first_line: int = 0  # checksums: of that line, of all up to `offset`, and of the last bytes before it
     checksum: int = 0
     tail: int = 0

@@ -99,9 +99,7 @@ class TableReader:
 
     def survey(self, head: str) -> None:
         """Find the header in the table's first lines, and how the rows below it spell dates and numbers."""
-        lines = head.split("\n")
-        if "\r" in lines[0].strip():
-            raise InvalidValue("its lines end in bare carriage returns, as on old Macs; save it again as CSV UTF-8")
+        lines = io.StringIO(head, newline=None).read().split("\n")
         found = [(number, *header) for number, line in enumerate(lines) if (header := self._as_header(line))]
         if not found:
             raise InvalidValue(f"no header was found; the first row must name the columns, such as {self._example}")
@@ -182,14 +180,14 @@ class TableReader:
 def read_table(path: Path | str, columns: Iterable[str], required: Sequence[str] = ()) -> Iterator[Row]:
     """The rows of a file. Each error names the file and the line."""
     reader = TableReader(columns, required)
-    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+    with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
         head = file.read(_SURVEYED_CHARACTERS) + file.readline()
         try:
             reader.survey(head)
         except InvalidValue as error:
             raise InvalidValue(f"{path}: {error}") from None
         text, place = "", ""
-        for number, line in enumerate(chain(io.StringIO(head, newline="\n"), file), 1):
+        for number, line in enumerate(chain(io.StringIO(head, newline=""), file), 1):
             text, place = text + line, place if text else f"{path}:{number}: "
             try:
                 row = reader.row(text.removesuffix("\n").removesuffix("\r"))

@@ -152,7 +152,7 @@ def close(job: str, site_folder: Path, source: str | None, status: str, end: str
 @site_option
 @_yes_option
 def forget(user: str, site_folder: Path, yes: bool) -> None:
-    """Anonymise one person, by UserName or GridId, keeping the totals."""
+    """Anonymise one person, keeping the totals. USER is a UserName or a GridId."""
     from guacs.store import forgetting
 
     with _site(site_folder) as site:

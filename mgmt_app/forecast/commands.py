@@ -209,7 +209,7 @@ def plan(
     selection: "Selection",
     client: "Client",
 ) -> None:
-    """Choose and order the pending WORK that fits a maintenance window.
+    """Choose and order the work that fits a maintenance window.
 
     WORK is a CSV with ExecHost, JobName or other fields of the record, and Priority (higher first). Without WORK,
     tell only when each host's running jobs should have drained.

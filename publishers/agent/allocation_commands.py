@@ -23,7 +23,7 @@ _FIELD_OF_OPTION = {"user": "UserName", "hosts": "ExecHost", "processors": "Proc
 
 @click.group()
 def allocation() -> None:
-    """Report allocations from a prolog and an epilog, and remove a wrong entry."""
+    """Report from a prolog or an epilog, or remove a wrong entry."""
 
 
 def _job_options(command: Command) -> Command:

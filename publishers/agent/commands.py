@@ -87,7 +87,7 @@ def agent(
     state: Path | None,
     **chosen: Any,
 ) -> None:
-    """Send this node's samples, and each job's share of them, until stopped."""
+    """Send this node's samples, and each job's share of them."""
     from dataclasses import replace
 
     from publishers.agent import agent as running
@@ -136,9 +136,10 @@ def agent(
 def run(
     command: tuple[str, ...], job_id: str | None, source: str | None, interval: float, service: Any, **given: Any
 ) -> None:
-    """Run COMMAND and record it: as an execution of the job that it is in, or else as a job of its own.
+    """Run a command and record it.
 
-    The command runs whether or not the service answers, and its exit status becomes this one's.
+    It is an execution of the job that it is in, or else a job of its own. It runs whether or not the service answers,
+    and its exit status becomes this one's.
     """
     from publishers.agent.wrapper import Child, end_like
 

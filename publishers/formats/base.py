@@ -127,11 +127,14 @@ class Lines(Input):
 
     With `command`, giving no path polls a program instead. It gets a window's bounds and returns the arguments; each
     output is read as a new file. Windows overlap.
+
+    Where files are `saved_by_people`, lines may also end in a bare carriage return, as Excel on a Mac can write them.
     """
 
     ends: str | None = None
     begins: str | None = None
     command: Callable[[datetime, datetime], Sequence[str]] | None = None
+    saved_by_people: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,7 @@ class Csv(Format):
     @Lines(
         files=("*.csv", "*.tsv", "*.CSV"),
         looks_like=r"(?i)\b(job|end)[ _-]?(id|time)\b\W*[,;\t|]|[,;\t|]\W*job[ _-]?id\b",
+        saved_by_people=True,
     )
     def table(self, line: str, file: LogFile) -> Events:
         reader = self._reader_of(file)
