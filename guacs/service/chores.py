@@ -170,7 +170,7 @@ def forget(user: str, site_folder: Path, yes: bool) -> None:
 
 @click.group()
 def database() -> None:
-    """Back a site up, restore it, upgrade it, or move it to PostgreSQL."""
+    """Back up, restore, upgrade, or move to PostgreSQL."""
 
 
 @database.command()
