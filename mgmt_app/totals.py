@@ -182,5 +182,6 @@ def _gaps_in_sums(answer: SiteSummary) -> Iterator[Gap]:
             share = "Some jobs" if HOST_KEY in answer.summary.by else f"{lacking:,} of the {jobs:,} jobs"
             message = f"{share} at {site} lack {listed(needs, 'or')}, and are not counted in {what}."
             if lacking == jobs:
-                message = f"No job at {site} has {listed(needs)}, so none is counted in {what}."
+                together = " together" if len(needs) > 1 else ""
+                message = f"No job at {site} has {listed(needs)}{together}, so none is counted in {what}."
             yield Gap(site, Cause.LACKING, message, tuple(names))

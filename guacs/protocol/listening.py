@@ -1,6 +1,7 @@
 """Where a server is to listen."""
 
 import ipaddress
+import os
 import socket
 from typing import Any
 
@@ -24,9 +25,8 @@ class Address:
         try:
             listener = socket.create_server(self._where, family=self._family, backlog=_BACKLOG)
         except OSError as error:
-            raise GuacsError(
-                f"cannot listen on {self.host} port {self._port}: {error.strerror}; choose another with --port"
-            ) from None
+            problem = f"cannot listen on {self.host} port {self._port}: {os.strerror(error.errno or 0)}"
+            raise GuacsError(f"{problem}; choose another with --port") from None
         # Or each reply waits 40 ms for an acknowledgement
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listener

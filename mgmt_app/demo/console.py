@@ -1,7 +1,6 @@
 """Start the console, and lead the user to it."""
 
 import os
-import socket
 import sys
 import webbrowser
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from threading import Thread
 import click
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.listening import Address
 from mgmt_app.demo.stage import Part, Stage
 
 USUAL_PORT = 8090
@@ -21,13 +21,11 @@ def choose_port(wanted: int | None) -> int:
     """Before anything slow is done. With no wish it is the usual port, or 0 (any) if that is taken."""
     port = USUAL_PORT if wanted is None else wanted
     try:
-        socket.create_server((_HOST, port)).close()
-    except OSError as error:
+        Address(_HOST, port).listen().close()
+    except GuacsError:
         if wanted is None:
             return 0
-        raise GuacsError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another --port"
-        ) from None
+        raise
     return port
 
 

@@ -106,7 +106,7 @@ def test_the_content_policy_allows_nothing_inline_and_nothing_foreign(grid):
 
 def test_a_port_in_use_or_a_bad_certificate_is_a_clear_failure(grid):
     command = ("console", "--federation", grid.lab_view, "--port", urlsplit(grid.url).port)
-    assert "try another --port" in guacs(*command, status=1).stderr
+    assert "choose another with --port" in guacs(*command, status=1).stderr
     assert "not a PEM certificate" in guacs(*command, "--tls-cert", grid.lab_view, status=1).stderr
 
 

@@ -1,12 +1,14 @@
 """With a login, each person sees what their own token may."""
 
+import socket
+
 import pytest
 import trustme
 from playwright.sync_api import expect
 
 from guacs.protocol.events import Event
+from guacs.protocol.listening import Address
 from mgmt_app.web.routes import ROUTES
-from mgmt_app.web.server import Address
 from tests.console.consoles import Console
 from tests.console.lab import run
 from tests.console.reading import column, tile
@@ -102,9 +104,11 @@ def test_over_tls_the_cookie_is_secure_and_live_events_are_the_persons_own(page,
 
 
 def test_beyond_loopback_a_login_is_demanded_and_plain_http_refused(grid):
-    """Each of these ends before anything listens."""
-    assert Address("localhost", 0, None, None).is_loopback
+    assert Address("localhost", 0).is_loopback
     views = ("--federation", grid.lab_view)
-    assert "in clear" in guacs("console", *views, "--host", "0.0.0.0", status=2).stderr
-    refused = guacs("console", *views, *views, "--host", "0.0.0.0", "--allow-plain-http", status=2)
+    # On a port that is taken, so that nothing could listen even if a check were missing
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        anywhere = ("--host", "0.0.0.0", "--port", taken.getsockname()[1])
+        assert "in clear" in guacs("console", *views, *anywhere, status=2).stderr
+        refused = guacs("console", *views, *views, *anywhere, "--allow-plain-http", status=2)
     assert "with a login" in refused.stderr

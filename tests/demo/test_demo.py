@@ -133,7 +133,7 @@ def test_a_demo_that_is_killed_outright_soon_leaves_nothing(tmp_path):
 def test_a_port_that_is_taken_is_refused_before_anything_starts(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = guacs("demo", "--port", taken.getsockname()[1], status=1)
-    assert "choose another --port" in result.stderr and "Starting" not in result.stderr
+    assert "choose another with --port" in result.stderr and "Starting" not in result.stderr
 
 
 def test_explore_goes_from_a_log_to_the_console_and_ends_with_it(tmp_path):

@@ -7,15 +7,18 @@ import pytest
 
 from guacs.protocol.record import Record
 from guacs.protocol.record_csv import read_records
-from mgmt_app.forecast import acela
-from mgmt_app.forecast.features import Past
-from mgmt_app.forecast.jobs import Jobs
-from mgmt_app.forecast.replay import replay, usual_window
-from mgmt_app.forecast.trial import run_trial
 from tests.forecast.workload import rows, run, saved, workload
-from tests.support.needs import shared
+from tests.support.needs import lightgbm, shared
 from tests.support.records import NOON
 from tests.support.site import guacs
+
+lightgbm()
+
+from mgmt_app.forecast import acela  # noqa: E402
+from mgmt_app.forecast.features import Past  # noqa: E402
+from mgmt_app.forecast.jobs import Jobs  # noqa: E402
+from mgmt_app.forecast.replay import replay, usual_window  # noqa: E402
+from mgmt_app.forecast.trial import run_trial  # noqa: E402
 
 METHODS = ["requested", "worst-case", "l2", "acela", "guacs"]
 

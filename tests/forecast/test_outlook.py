@@ -10,8 +10,11 @@ from guacs.protocol.record import Record
 from mgmt_app.forecast.outlook import Outlook
 from mgmt_app.forecast.spread import Spread
 from tests.forecast.workload import REQUEST, rows, run, saved, workload
+from tests.support.needs import lightgbm
 from tests.support.records import NOON
 from tests.support.site import guacs
+
+lightgbm()
 
 HISTORY = workload(1000)
 NOW = HISTORY[-1].end_time + timedelta(seconds=1)

@@ -11,8 +11,10 @@ from guacs.protocol.record import Record
 from mgmt_app.forecast.planner import Task, plan_window
 from mgmt_app.forecast.spread import Spread
 from tests.forecast.workload import rows, run, saved, workload
-from tests.support.needs import CHECKOUT
+from tests.support.needs import CHECKOUT, lightgbm
 from tests.support.site import guacs
+
+lightgbm()
 
 UPGRADES = {"agent": 60, "kernel": 600, "firmware": 1500, "reimage": 9000}
 HISTORY = [

@@ -1,5 +1,6 @@
 """Skip, with a reason, the tests that need what a bare machine lacks. `.ci/run` provides all of it."""
 
+import importlib
 import os
 import shutil
 from pathlib import Path
@@ -26,6 +27,13 @@ def programs(*names):
     if missing:
         pytest.skip(f"needs {', '.join(missing)}; .ci/run installs them", allow_module_level=True)
     return found
+
+
+def lightgbm():
+    try:
+        importlib.import_module("lightgbm")
+    except OSError:
+        pytest.skip("needs OpenMP (libgomp1), for LightGBM; .ci/run installs it", allow_module_level=True)
 
 
 def root():

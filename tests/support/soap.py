@@ -42,7 +42,8 @@ class _Official(etree.Resolver):
 
 def _schema(*imports):
     parser = etree.XMLParser(no_network=True)
-    parser.resolvers.add(_Official())
+    if STANDARDS.exists():
+        parser.resolvers.add(_Official())
     parts = "".join(f'<import namespace="{namespace}" schemaLocation="{path}"/>' for namespace, path in imports)
     return etree.XMLSchema(
         etree.fromstring(f'<schema xmlns="{XS}" targetNamespace="urn:tests">{parts}</schema>', parser)
