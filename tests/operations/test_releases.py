@@ -12,6 +12,7 @@ from guacs.protocol.notifications import read_notifications
 from guacs.protocol.selection import Selection
 from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
 from tests.publishers.logs import append, jobcomp
+from tests.support.needs import lightgbm
 from tests.support.records import COMPLETE, at, ended, event
 from tests.support.site import Site, guacs
 from tests.support.soap import call
@@ -46,5 +47,6 @@ def test_a_site_and_its_publisher_carry_on(facts):
 
 
 def test_a_model_forecasts_as_it_did(facts):
+    lightgbm()
     assert json.loads(facts["forecast"])["Method"] == "guacs"
     assert guacs(*PREDICT, "--to", "json").stdout == facts["forecast"]
