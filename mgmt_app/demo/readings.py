@@ -24,7 +24,9 @@ def readings(site: str, jobs: Sequence[Job], since: datetime, until: datetime, i
         runs = [run for _, run in jobs if _share(run, host) and (run.end_time or since) > since]
         for number in range(1, (until - since) // step + 1):
             moment = since + number * step
-            busy, memory, traffic = _IDLE_CORES * random.uniform(0.5, 1.5), float(_IDLE_MEMORY), 0.0
+            owners = 1 - share_left_to_grid(moment)
+            busy = (_IDLE_CORES + owners * _CORES) * random.uniform(0.95, 1.05)
+            memory, traffic = _IDLE_MEMORY + owners * _MEMORY, 0.0
             for run in runs:
                 if run.start_time and run.end_time and run.start_time < moment <= run.end_time:
                     progress = (moment - run.start_time) / (run.end_time - run.start_time)
