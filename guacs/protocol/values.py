@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -55,10 +55,10 @@ def parse_time(text: str) -> datetime:
         time = datetime.fromisoformat(text)
     except ValueError as error:
         raise InvalidValue(f"is not a time: {error}") from None
+    if time.tzinfo is not UTC and MINYEAR < time.year < MAXYEAR:
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     if time.year not in _YEARS:
         raise InvalidValue(f"is outside the years {_YEARS[0]} to {_YEARS[-1]}")
-    if time.tzinfo is not UTC:
-        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     return time.replace(microsecond=0) if time.microsecond else time
 
 

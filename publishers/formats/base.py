@@ -19,7 +19,7 @@ other exception, with a poorer message. Register the class in the entry-point gr
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
@@ -82,6 +82,8 @@ class LogFile:
             time = datetime.fromisoformat(clock) if isinstance(clock, str) else clock
         except ValueError:
             raise InvalidValue(f"{quoted(str(clock))} is not a time such as 2005-09-13T17:24:50") from None
+        if not MINYEAR < time.year < MAXYEAR:  # where a change of zone could overflow
+            raise InvalidValue(f"the time {quoted(str(clock))} is out of range")
         if time.microsecond:
             time = time.replace(microsecond=0)
         if time.tzinfo:

@@ -19,6 +19,8 @@ REJECTED = [
     ("gridengine", '{"job_number":' + "[" * 20_000 + "\n", "the line is not JSON"),
     ("gridengine", '{"job_number":1,"usage":[]}\n', "job 1 has no end time"),
     ("slurm", lines.jobcomp(nodes=f"n[1-{HUGE}]"), "is not a list of ranges"),
+    ("slurm", "[9999-12-31T23:59:59] sched: Allocate JobId=6 NodeList=n1\n", "the time .*9999.* is out of range"),
+    ("slurm", "[0001-01-01T00:00:00] sched: Allocate JobId=6 NodeList=n1\n", "the time .*0001.* is out of range"),
     ("swf", f"1 0 0 {HUGE[:14]} 4 1 1 4 1 1 1 3 2 7 1 1 -1 -1\n", "times are out of range"),
     ("swf", f"1 0 0 1 4 1 {HUGE[:300]} 4 1 -{HUGE[:300]} 1 3 2 7 1 1 -1 -1\n", "a field is out of range"),
     ("ur", UR.format("<WallDuration>P9999999D</WallDuration>"), "an end after the year 9999"),

@@ -51,6 +51,7 @@ def test_each_spelling_is_read(name, text, value):
     [
         ("EndTime", "13/09/2005", "not a time"),
         ("EndTime", "0001-01-01T00:00:00+05:00", "outside the years"),
+        ("EndTime", "8999-12-31T23:59:59-12", "outside the years"),
         ("CpuTime", "P1M", "not a duration"),
         ("CpuTime", "PT", "not a duration"),
         ("CpuTime", "45:48", "not a duration"),
