@@ -45,8 +45,7 @@ def converted(name: str, folder: Path) -> Path:
         trace = next((SHARED / "traces").glob(f"{name}-*"))
         command = [*GUACS, "convert", "swf", trace, "--to", "csv"]
         result = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
-    # LLNL-Thunder has lines with no submit time, which are rejected after the rest is converted.
-    if result.returncode and not result.stderr.rstrip().endswith("rejected"):
+    if result.returncode:
         raise RuntimeError(result.stderr)
     return path
 

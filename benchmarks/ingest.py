@@ -86,8 +86,12 @@ def _in_turns(name: str, site: Site, batches: list[list[str]], driver: Any, mark
 
 def _with_subscribers(folder: Path, batches: list[list[str]]) -> Iterator[Figure]:
     """Every subscriber takes every event. Half of the dead ones hang, and half refuse the connection."""
-    with Site(folder / "alone") as site:
-        alone = _rate(site, batches)
+
+    def rate_alone(name: str) -> float:
+        with Site(folder / name) as site:
+            return _rate(site, batches)
+
+    before = rate_alone("before")
     with ExitStack() as stack:
         live, hanging = (stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=200)) for _ in range(2))
         refusing = stack.enter_context(socket.socket())
@@ -106,9 +110,11 @@ def _with_subscribers(folder: Path, batches: list[list[str]]) -> Iterator[Figure
         messages = sum(map(len, batches)) * (_SUBSCRIBERS - _DEAD)
         wait_for(lambda: received.value >= messages, 600)
         delivered = time.perf_counter()
+    alone = (before + rate_alone("after")) / 2
     yield Figure("with 100 subscribers, 10 dead", rate, "events a second", alone, "with none", at_least=0.5)
+    each = sum(map(len, batches)) / (delivered - began)
+    yield Figure("each live one gets", each, "events a second", rate, "ingest", at_least=1)
     yield Figure("the live ones have everything, after the last commit", delivered - ingested, "s")
-    yield Figure("delivery", messages / (delivered - began), "messages a second")
 
 
 def _consume(listener: socket.socket, received: Any) -> None:

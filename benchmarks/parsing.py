@@ -25,7 +25,7 @@ from publishers.report import Report
 
 _CAPTURES = Path(__file__).resolve().parents[1] / "tests" / "formats" / "captures"
 _JOBS = 40_000
-_AIM = 90_000  # twice what APEL's parsers read on the machine of docs/performance.md
+_AIM = 90_000  # twice what APEL's parsers read on a machine of the kind in docs/performance.md
 _REPEATS = 3
 _ZONE = ZoneInfo("America/Sao_Paulo")
 _YARN_LINE = (

@@ -8,16 +8,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from datetime import UTC
 from pathlib import Path
 
 import psutil
 
 from benchmarks.figures import Figure
 from benchmarks.histories import bare_sqlite
-from publishers.log import Log
-from publishers.reader import Reader
-from publishers.report import Report
 from tests.publishers.logs import append, jobcomp
 from tests.support.site import GUACS, Site
 
@@ -31,8 +27,6 @@ def measure(scale: float) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         small, large = _log_of(jobs // 10, folder / "small.log"), _log_of(jobs, folder / "large.log")
-        yield Figure("jobcomp read", _lines_a_cpu_second(small), "lines a CPU second", at_least=90_000)
-
         with Site(folder / "small") as site:
             small_seconds, _ = _publish(site, small)
             yield Figure("followed line to commit, median", _delay(site, folder / "live" / "jobcomp.log"), "ms")
@@ -51,12 +45,6 @@ def _log_of(jobs: int, path: Path) -> Path:
         for job in range(1, jobs + 1):
             log.write(jobcomp(job, name=f"run-{chance.randrange(5000)}", user=f"user{chance.randrange(300)}"))
     return path
-
-
-def _lines_a_cpu_second(log: Path) -> float:
-    reader = Reader(Log("slurm", (log,), UTC), Report("slurm"))
-    began = time.process_time()
-    return sum(len(batch.events) for batch in reader.round()) / (time.process_time() - began)
 
 
 def _publish(site: Site, log: Path) -> tuple[float, float]:
