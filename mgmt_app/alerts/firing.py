@@ -98,13 +98,15 @@ def _failures(federation: Federation) -> Iterator[Event]:
     failed, stopping = Event(), Event()
 
     def listen(member: Member) -> None:
-        feed = Feed(member.client, [Topic.FAILED])
+        feed, is_open = Feed(member.client, [Topic.FAILED]), False
         # A site that will not notify us is still checked at each interval.
         with suppress(GuacsError):
             while not stopping.is_set():
                 try:
-                    if feed.receive(0.5):
+                    # A job may have failed after the first check and before the subscription.
+                    if feed.receive(0.5) or not is_open:
                         failed.set()
+                    is_open = True
                 except ServiceUnavailable:
                     stopping.wait(5)
         feed.close()

@@ -171,5 +171,5 @@ main(["forecast", "evaluate", {str(model.with_name("records.csv"))!r}])
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.startswith("60.0 Forecasts follow a simple rule")
     assert result.returncode == 1
-    assert result.stderr.startswith('Error: this needs the extra "forecast"')
+    assert result.stderr.startswith('Error: a forecast model needs the extra "forecast"')
     assert "pip install '.[forecast]'" in result.stderr
