@@ -172,4 +172,4 @@ main(["forecast", "evaluate", {str(model.with_name("records.csv"))!r}])
     assert result.stdout.startswith("60.0 Forecasts follow a simple rule")
     assert result.returncode == 1
     assert result.stderr.startswith('Error: a forecast model needs the extra "forecast"')
-    assert "pip install '.[forecast]'" in result.stderr
+    assert 'pip install ".[forecast]"' in result.stderr
