@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from guacs.protocol.errors import printable
 from guacs.protocol.events import Receipt
 from publishers.parsing import Rejection
 
@@ -35,9 +36,8 @@ class Report:
         return not (self.rejected or self.failures)
 
     def say(self, message: str) -> None:
-        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
         with _writing:
-            print(f"{self._name}: {shown}", file=sys.stderr, flush=True)
+            print(f"{self._name}: {printable(message)}", file=sys.stderr, flush=True)
 
     def say_once(self, message: str) -> None:
         if message not in self._said:

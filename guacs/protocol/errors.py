@@ -58,7 +58,13 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(by_lower_case.values())}"
 
 
+def printable(text: str) -> str:
+    """The text on one line, with each character that could drive a terminal spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def quoted(text: str) -> str:
     """Somebody's text inside a message: short, and on one line."""
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:80])
-    return f'"{shown}{"..." if len(text) > 80 else ""}"'
+    return f'"{printable(text[:80])}{"..." if len(text) > 80 else ""}"'

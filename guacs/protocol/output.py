@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
 
-from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.errors import InvalidValue, printable, quoted
 from guacs.protocol.record import Record
 from guacs.protocol.record_csv import records_csv, rows_csv
 from guacs.protocol.record_json import records_json, rows_json
 from guacs.protocol.record_ur import records_ur
-from guacs.protocol.text_table import print_records, print_rows, printable
+from guacs.protocol.text_table import print_records, print_rows
 
 __all__ = ["printable", "records_csv", "rows_csv", "write_records", "write_rows"]
 

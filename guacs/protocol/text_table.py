@@ -13,6 +13,7 @@ from tempfile import SpooledTemporaryFile
 from rich.cells import cell_len, set_cell_size
 
 from guacs.protocol.cells import cell_text
+from guacs.protocol.errors import printable
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.values import BYTES, DURATION
 
@@ -41,13 +42,6 @@ class _Column:
         if spare < 0:
             return set_cell_size(text, self.width - 1) + "…"
         return " " * spare + text if self.is_number else text + " " * spare
-
-
-def printable(text: str) -> str:
-    """The text on one line, with each character that could drive a terminal spelt out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def print_rows(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
