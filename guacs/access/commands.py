@@ -37,7 +37,7 @@ def audit(
     site_folder: Path,
     to: str,
 ) -> None:
-    """Show who asked for what, and which records and fields left."""
+    """Show who asked for what, and how much they were given."""
     from guacs.protocol.errors import InvalidValue
     from guacs.protocol.output import write_rows
     from guacs.protocol.record import field_named

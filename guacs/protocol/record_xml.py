@@ -1,11 +1,11 @@
 """Records and events as XML. What is written uses the prefix `g`, which an enclosing element must declare."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter, call, itemgetter
 from typing import Any
 
-from guacs.protocol.errors import InvalidValue
+from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import Event
 from guacs.protocol.markup import Element, escape, local_name
 from guacs.protocol.record import FIELDS, Field, Record, field_named
@@ -76,8 +76,13 @@ def read_record(element: Element) -> Record:
 def _layout(tags: tuple[str, ...]) -> tuple[list[Callable[[str | None], Any]], Callable[[list[Any]], Any]]:
     """A reader for each child, and what puts their values, followed by None, in the record's order."""
     places: dict[int, int] = {}
+    readers = []
     for place, tag in enumerate(tags):
         field = field_named(str(tag).rpartition("}")[2])
-        if places.setdefault(field.position, place) != place:
-            raise InvalidValue(f"{field.name} is given a second time")
-    return [_READERS[position] for position in places], itemgetter(*(places.get(each.position, -1) for each in FIELDS))
+        is_first = places.setdefault(field.position, place) == place
+        readers.append(_READERS[field.position] if is_first else partial(_refuse_repeat, field))
+    return readers, itemgetter(*(places.get(each.position, -1) for each in FIELDS))
+
+
+def _refuse_repeat(field: Field, text: str | None) -> None:
+    raise InvalidValue(f"{field.name} is given a second time, as {quoted(text or '')}")

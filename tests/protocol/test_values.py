@@ -99,3 +99,15 @@ def test_the_wsdl_has_every_operation_in_both_bindings():
     served = {operation.local_name for operation in OPERATIONS} - {"GetMetadata"}  # which finds the WSDL
     for part in ("portType[@name='Guacs']", "binding[@name='GuacsSoap11']", "binding[@name='GuacsSoap12']"):
         assert {each.get("name") for each in wsdl.findall(f"{{*}}{part}/{{*}}operation")} == served
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ("<Queue>short</Queue><queue>long</queue>", 'Queue is given a second time, as "long"'),
+        ("<JobId>1</JobId><Queue><Name>short</Name></Queue>", "Queue holds elements, not text"),
+    ],
+)
+def test_a_repeated_or_nested_field_is_named(fields, message):
+    with pytest.raises(InvalidValue, match=message):
+        read_record(markup.parse(f"<JobFailed>{fields}</JobFailed>".encode()))
