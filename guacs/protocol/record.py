@@ -12,6 +12,7 @@ from guacs.protocol.values import (
     CODE,
     COUNT,
     DURATION,
+    JOULES,
     MONEY,
     TIME,
     Kind,
@@ -61,6 +62,14 @@ class Record(NamedTuple):
     exit_code: Annotated[int | None, CODE] = None
     command: Annotated[str | None, _FREE_TEXT] = None
     end_reason: Annotated[str | None, _REASON] = None
+    cluster: Annotated[str | None, text_kind(128)] = None
+    qos: Annotated[str | None, _NAME] = None
+    eligible_time: Annotated[datetime | None, TIME] = None
+    gpu_model: Annotated[str | None, _NAME] = None
+    billing: Annotated[Decimal | None, MONEY] = None
+    energy: Annotated[int | None, JOULES] = None
+    vo: Annotated[str | None, _NAME] = None
+    fqan: Annotated[str | None, text_kind(1024)] = None
 
     def filled_from(self, other: "Record") -> "Record":
         """This record, with `other`'s values where it has none."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from guacs.protocol.capacity import NodeCapacity
 from guacs.protocol.executions import Execution
 from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.record import FIELDS
 from guacs.protocol.samples import Sample
 from tests.forecast.workload import saved, workload
 from tests.publishers.logs import jobcomp
@@ -43,6 +44,7 @@ def keep():
         Path("jobcomp.log").write_text(jobcomp(1, 2))
         guacs(*PUBLISH, env=site.environment())
         facts = {"token": site.token(), "pull_point": point.rpartition("/")[2], "cursor": client.changes().cursor}
+    facts["fields"] = len(FIELDS)
     site.log.unlink()
     guacs("forecast", "train", saved(Path("history.csv"), workload(2500)), "--model", "model")
     facts["forecast"] = guacs(*PREDICT, "--to", "json").stdout

@@ -9,6 +9,7 @@ import pytest
 from guacs.protocol.correlation import Filters
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.notifications import read_notifications
+from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
 from tests.publishers.logs import append, jobcomp
@@ -16,6 +17,8 @@ from tests.support.needs import lightgbm
 from tests.support.records import COMPLETE, at, ended, event
 from tests.support.site import Site, guacs
 from tests.support.soap import call
+
+FIELDS_OF_THE_FIRST_RELEASE = 28
 
 
 @pytest.fixture(params=sorted(RELEASES.glob("*.zip")), ids=lambda path: path.stem)
@@ -28,7 +31,8 @@ def facts(request, tmp_path, monkeypatch):
 def test_a_site_and_its_publisher_carry_on(facts):
     with Site(Path("site"), exists=True) as site:
         client = site.client(token=facts["token"])
-        assert list(client.records(Selection(job="a"))) == [COMPLETE._replace(job_id="a", queue="long")]
+        stored = Record(*COMPLETE[: facts.get("fields", FIELDS_OF_THE_FIRST_RELEASE)])
+        assert list(client.records(Selection(job="a"))) == [stored._replace(job_id="a", queue="long")]
         assert client.summarize().groups[0].jobs == 4
         assert [each.cores for each in client.capacities()] == [4]
         [allocation] = Monitoring(client).correlate(Filters(selection=Selection(job="a")))

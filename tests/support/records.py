@@ -37,6 +37,14 @@ COMPLETE = Record(
     exit_code=0,
     command="./kinetics --steps 10",
     end_reason="exit",
+    cluster="alpha",
+    qos="normal",
+    eligible_time=NOON - timedelta(minutes=20),
+    gpu_model="a100",
+    billing=Decimal("6.5"),
+    energy=1_800_000,
+    vo="biomed",
+    fqan="/biomed/br/Role=NULL/Capability=NULL",
 )
 
 
