@@ -168,6 +168,8 @@ class Sacct(Format):
             executions.append(execution)
 
     def _job(self, row: Row, file: LogFile) -> list[Event] | None:
+        if row.state == "REVOKED":  # the copy of a job that another cluster of the federation ran
+            return None
         exec_host = hosts(row.node_list)
         elapsed = clock_seconds(row.elapsed, "Elapsed") if row.elapsed and row.elapsed != "INVALID" else None
         is_over = row.state not in _UNFINISHED and row.end not in _NO_TIME
@@ -213,6 +215,7 @@ class Sacct(Format):
             exit_code=code,
             command=row.command or None,
             end_reason=reason,
+            cluster=row.cluster or None,
         )
         make = ended if is_over else started
         if not (tasks and ran):
