@@ -17,18 +17,16 @@ from publishers.formats.base import Lines, LogFile, Rows, UnreadableFile, XmlEle
 from publishers.log import Log, is_stream
 from publishers.mappings import Mappings
 from publishers.parsing import Batch, LineParser, Parser, Rejection
+from publishers.polling import Poller
 from publishers.positions import Position, Positions, first_line_checksum
 from publishers.report import Report
-from publishers.spooling import CommandFailed, spooled_command, spooled_pipe
+from publishers.spooling import spooled_pipe
 
 _SOURCE = FIELD["Source"].position
 _HEAD_BYTES = 1 << 16
 _BATCH_SIZE = 4000
 _WRITING_SECONDS = 3  # a file that changed this recently may be half copied or half written
 _ENDED_SECONDS = 60  # after which a last line with no line ending is taken as it is
-_FIRST_WINDOW_SECONDS = 86_400
-_LONGEST_WINDOW_SECONDS = 7 * 86_400
-_OVERLAP_SECONDS = 600
 
 
 class Reader:
@@ -45,9 +43,7 @@ class Reader:
         self.changed = False  # whether `to_json()` may have
         self._positions = Positions(saved.get("positions", {}))
         self._first_seen: dict[str, float] = saved.get("first_seen", {})
-        self._polled_until: float | None = log.since.timestamp() if log.since else None
-        self._polled_until = saved.get("polled_until") or self._polled_until
-        self._next_poll = 0.0
+        self._poller = Poller(log, report, self.format, saved)
         self._passed_over: dict[str, Stamp] = {}
         self._unended: dict[str, Stamp] = {}
         self._batch = Batch()
@@ -61,7 +57,7 @@ class Reader:
         return {
             "positions": self._positions.to_json(),
             "first_seen": self._first_seen,
-            "polled_until": self._polled_until,
+            **self._poller.to_json(),
             "format_state": self.format.state,
         }
 
@@ -113,6 +109,11 @@ class Reader:
             self._report.say_once(f"warning: {warning}")
         self.format.warnings.clear()
         return batch
+
+    def _poll(self) -> Iterator[None]:
+        for _ in self._poller.poll(lambda: self._batch):
+            self.changed = True
+            yield
 
     def _read_files(self) -> Iterator[None]:
         with ExitStack() as spools:
@@ -281,30 +282,6 @@ class Reader:
         if not (self._follow and isinstance(error, OSError) and error.errno):  # which may mend with no change to it
             self._passed_over[found.path] = found.stamp
         self._report.fail(f"{found.name}: {getattr(error, 'strerror', None) or error}")
-
-    def _poll(self) -> Iterator[None]:
-        if time.monotonic() < self._next_poll:
-            return
-        self._next_poll = time.monotonic() + self._log.poll_seconds
-        name, command = next(
-            (name, each.command) for name, each in self._inputs.items() if isinstance(each, Lines) and each.command
-        )
-        now = time.time()
-        since = self._polled_until or now - _FIRST_WINDOW_SECONDS
-        while since < now:
-            until = min(now, since + _LONGEST_WINDOW_SECONDS)
-            window = (datetime.fromtimestamp(int(bound), UTC) for bound in (since - _OVERLAP_SECONDS, until + 1))
-            failures = self._report.failures
-            try:
-                with spooled_command(command(*window), self._log.format_name, (name,)) as output:
-                    for _ in self._read(output, name, []):
-                        yield
-            except CommandFailed as error:
-                self._report.fail(str(error))
-            if self._report.failures > failures:
-                return
-            since = self._polled_until = until
-            self.changed = True
 
 
 def _head_of(stream: IO[bytes]) -> bytes:

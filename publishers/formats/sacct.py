@@ -7,7 +7,7 @@ JobID|User|State|ExitCode|Start|End|Elapsed|NCPUS|TotalCPU|MaxRSS|JobName
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from guacs.protocol.executions import Execution
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFile
 from publishers.formats.sacct_columns import ADVICE, XDMOD_HEADER, Columns, Row, columns_of, is_header
+from publishers.formats.sacct_polling import is_provisional, poll
 from publishers.formats.slurm_terms import ending, hosts, numbers_in, time_limit, trackable, unknown_state
 from publishers.formats.spellings import (
     FAILED,
@@ -31,28 +32,11 @@ from publishers.formats.spellings import (
     whole,
 )
 
-_POLLED_COLUMNS = (
-    "JobID,User,Account,Group,Partition,State,ExitCode,Submit,Start,End,ElapsedRaw,Timelimit,AllocCPUS,NNodes,NodeList,"
-    "TotalCPU,MaxRSS,MaxVMSize,MaxDiskRead,MaxDiskWrite,ReqMem,ReqTRES,AllocTRES,JobName"
-)
-# Unless states are named, sacct leaves out a job that was cancelled while it was held.
-_POLLED_STATES = "R,S,CD,F,CA,TO,DL,OOM,NF,BF,PR,RQ,RS,RV"
-_SETTLING_SECONDS = 120
 _JOB_ID = r"\d+(?:_\d+|_\[[^\]|]*\]?|\+\d+)?"
 _IS_JOB_ID = re.compile(_JOB_ID, re.ASCII).fullmatch
 _UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"}
 _NO_TIME = {"", "Unknown", "None", "N/A"}
 _PER_CPU_FLAG = 2**31 * MIB  # which some releases leave in the number
-
-
-def _poll(since: datetime, until: datetime) -> list[str]:
-    """Times are in UTC both ways, so that no clock change can hide a job."""
-    window = [
-        f"--{name}time={time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" for name, time in (("start", since), ("end", until))
-    ]
-    options = ["--allusers", "--duplicates", "--parsable2", "--noconvert"]
-    options += [f"--format={_POLLED_COLUMNS}", f"--state={_POLLED_STATES}"]
-    return ["env", "TZ=UTC", "SLURM_TIME_FORMAT=%s", "sacct", *options, *window]
 
 
 class Sacct(Format):
@@ -63,7 +47,7 @@ class Sacct(Format):
     @Lines(
         looks_like=rf"(?i:^[^{{\n=]*\bJobID(Raw)?\b[^=\n]*$)|^{_JOB_ID}(\.\w+)?(\|[^|\n]*){{25}}",
         begins=rf"{_JOB_ID}(\.\w+)?\|",
-        command=_poll,
+        command=poll,
     )
     def output(self, line: str, file: LogFile) -> Events:
         if is_header(line):
@@ -86,7 +70,7 @@ class Sacct(Format):
             return self._step(row, held if held and held["id"] == job else None)
         if row.cluster and file.state.setdefault("cluster", row.cluster) != row.cluster:
             self.warn(f"{file.name} has jobs of several clusters, whose ids may clash; give each its own --source")
-        events = None if _is_provisional(row, file) else self._job(row, file)
+        events = None if is_provisional(row, file) else self._job(row, file)
         return self._hold(row, events, columns, "header" in file.state)
 
     @Lines(looks_like=r'\A\{(?s:.*)"(?i:slurm)": *\{')
@@ -222,17 +206,6 @@ class Sacct(Format):
             return make(record)
         ranges = tasks.rstrip("]").partition("%")[0]
         return [event for task in numbers_in(ranges) for event in make(record._replace(job_id=f"{job}_{task}"))]
-
-
-def _is_provisional(row: Row, file: LogFile) -> bool:
-    """A short job's end can reach the database before its start, and an array task then shows under another id.
-
-    Polls overlap, so a later one brings the job as it should be.
-    """
-    if row.name != "allocation" or row.partition or file.state.get("header") != _POLLED_COLUMNS.replace(",", "|"):
-        return False
-    end = _time(row.end, file)
-    return end is None or (file.modified - end).total_seconds() < _SETTLING_SECONDS
 
 
 def _time(text: str, file: LogFile) -> datetime | None:
