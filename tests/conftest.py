@@ -1,10 +1,15 @@
 import os
+import sys
 
 import pytest
 
 from guacs.store.database import Database
 from tests.support.postgresql import PostgreSQL
 from tests.support.site import Site
+
+# Many containers turn the byte-code cache off. Each of the hundreds of processes here would then compile its imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture

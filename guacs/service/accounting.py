@@ -10,6 +10,7 @@ from guacs.protocol.changes import ChangePage, change_page_xml, running_job_xml
 from guacs.protocol.errors import InvalidValue, LimitExceeded
 from guacs.protocol.events import JOB_HISTORY, Topic
 from guacs.protocol.markup import child_text, is_true
+from guacs.protocol.record import FIELDS
 from guacs.protocol.selection import read_selection
 from guacs.protocol.usage import SUMS, Summary, field_of_key, key_named, summary_xml
 from guacs.protocol.view import Action, View
@@ -22,7 +23,8 @@ from guacs.store.summaries import summarize
 _MOST_KEYS = 8
 _USUAL_CHANGES, _MOST_CHANGES = 1000, 10_000
 _ALL = 2**62
-_CURSOR = struct.Struct("!16sQQ")  # the view's fingerprint, and the position
+_CURSOR = struct.Struct("!16sQQ")  # the view's fingerprint, and the position; then how many fields the record had
+_FIELDS_OF_FIRST_CURSORS = 28  # which do not say
 
 
 def find_jobs(request: Request) -> Reply:
@@ -67,13 +69,14 @@ def get_changes(request: Request) -> Reply:
     view, database = request.require(Action.READ, JOB_HISTORY), request.runtime.database
     limit = min(number_in(request.body, "Limit", _USUAL_CHANGES) or _USUAL_CHANGES, _MOST_CHANGES)
     cipher = Fernet(base64.urlsafe_b64encode(database.key("change cursors")))
-    fingerprint = _fingerprint(view, changelog.restored(database))
+    restored = changelog.restored(database)
     if text := child_text(request.body, "Cursor"):
         try:
-            given_for, *position = _CURSOR.unpack(cipher.decrypt(text.encode()))
+            packed = cipher.decrypt(text.encode())
         except InvalidToken:
             raise InvalidValue("the Cursor is not one that this site gave out") from None
-        if given_for != fingerprint:
+        given_for, *position = _CURSOR.unpack_from(packed)
+        if given_for != _fingerprint(view, restored, int(packed[_CURSOR.size :] or _FIELDS_OF_FIRST_CURSORS)):
             cause = "what you may see has changed, or the site was restored from a backup"
             raise Refusal("g:StaleCursorFault", f"{cause}; drop your copy and start again with no Cursor")
     else:
@@ -81,12 +84,15 @@ def get_changes(request: Request) -> Reply:
             position = [0, changelog.head(connection)]
     changes, reached, more = changelog.history_changes(database, view, changelog.Cursor(*position), limit)
     request.records, request.fields = len(changes), view.fields
-    cursor = cipher.encrypt(_CURSOR.pack(fingerprint, *reached)).decode()
+    packed = _CURSOR.pack(_fingerprint(view, restored, len(FIELDS)), *reached) + b"%d" % len(FIELDS)
+    cursor = cipher.encrypt(packed).decode()
     return Reply(change_page_xml(ChangePage(changes, cursor, more)))
 
 
-def _fingerprint(view: View, restored: int) -> bytes:
-    grants = sorted(repr((sorted(each.fields), sorted(each.pseudonyms), each.rows)) for each in view.grants)
+def _fingerprint(view: View, restored: int, field_count: int) -> bytes:
+    """Fields that are newer than a cursor do not count: any value of theirs comes in a later change."""
+    old = {field.name for field in FIELDS[:field_count]}
+    grants = sorted(repr((sorted(each.fields & old), sorted(each.pseudonyms & old), each.rows)) for each in view.grants)
     return hashlib.blake2b(repr((grants, restored)).encode() + view.pseudonym_key, digest_size=16).digest()
 
 

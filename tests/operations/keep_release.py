@@ -7,6 +7,7 @@ import contextlib
 import json
 import shutil
 import tempfile
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def keep():
     facts["fields"] = len(FIELDS)
     site.log.unlink()
     guacs("forecast", "train", saved(Path("history.csv"), workload(2500)), "--model", "model")
-    facts["forecast"] = guacs(*PREDICT, "--to", "json").stdout
+    facts["arrival"] = datetime.now(UTC).isoformat(timespec="seconds")
+    facts["forecast"] = guacs(*PREDICT, "--field", f"SubmitTime={facts['arrival']}", "--to", "json").stdout
     Path("facts.json").write_text(json.dumps(facts))
 
 

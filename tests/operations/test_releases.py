@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from guacs.protocol.correlation import Filters
+from guacs.protocol.events import Event
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.notifications import read_notifications
 from guacs.protocol.record import Record
@@ -14,11 +15,12 @@ from guacs.protocol.selection import Selection
 from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
 from tests.publishers.logs import append, jobcomp
 from tests.support.needs import lightgbm
-from tests.support.records import COMPLETE, at, ended, event
+from tests.support.records import COMPLETE, at, event
 from tests.support.site import Site, guacs
 from tests.support.soap import call
 
 FIELDS_OF_THE_FIRST_RELEASE = 28
+MAKING_OF_THE_FIRST_RELEASE = "2026-12-25T18:02:28Z"
 
 
 @pytest.fixture(params=sorted(RELEASES.glob("*.zip")), ids=lambda path: path.stem)
@@ -41,7 +43,8 @@ def test_a_site_and_its_publisher_carry_on(facts):
         waiting = call(f"{site.url}/pullpoints/{facts['pull_point']}", facts["token"], "<wsnt:GetMessages/>")
         assert [each.sequence for each in read_notifications(waiting.body)] == list(range(1, 8))
 
-        client.publish([ended("c", user_name="gone", grid_id=None), event("JobFailed", "b", end_time=at(1))])
+        again = Event.ended(stored._replace(job_id="c", user_name="gone", grid_id=None))
+        client.publish([again, event("JobFailed", "b", end_time=at(1))])
         append(Path("jobcomp.log"), jobcomp(3))
         assert "1 record" in guacs(*PUBLISH, "--url", site.url, "--token", facts["token"]).stderr
         added = [change.new for change in client.changes(facts["cursor"]).changes]
@@ -53,4 +56,6 @@ def test_a_site_and_its_publisher_carry_on(facts):
 def test_a_model_forecasts_as_it_did(facts):
     lightgbm()
     assert json.loads(facts["forecast"])["Method"] == "guacs"
-    assert guacs(*PREDICT, "--to", "json").stdout == facts["forecast"]
+    # The hour and weekday at which a job arrives are among the model's features.
+    arrival = facts.get("arrival", MAKING_OF_THE_FIRST_RELEASE)
+    assert guacs(*PREDICT, "--field", f"SubmitTime={arrival}", "--to", "json").stdout == facts["forecast"]
