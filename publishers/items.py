@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from lxml import etree
 
+from guacs.protocol.csv_table import NOT_UTF_8
 from publishers.formats.base import UnreadableFile
 from publishers.parsing import LONGEST_ENTRY, TOO_LONG, LineParser, Parser
 from publishers.positions import Position
@@ -64,6 +65,12 @@ def read_lines(
 def _parse(data: bytes, position: Position, parser: LineParser) -> int:
     text = decoded(data, at_start=not position.offset)
     ending = "\r" if position.ends_in_returns else "\n"
+    if parser.only_utf_8 and "\ufffd" in text and not position.overlong:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            line = position.line + 1 + data.count(ending.encode(), 0, error.start)
+            raise UnreadableFile(f"line {line} {NOT_UTF_8}") from None
     lines = text.removesuffix(ending).split(ending)
     if "\0" in text:  # the hole that a crash leaves, or a writer that kept its offset through a truncation
         lines = [line.lstrip("\0") for line in lines]

@@ -1,22 +1,25 @@
 """Files that give what logs lack: a grid-mapfile gives GridId, and a table gives GridId and ProjectName."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from guacs.protocol.csv_table import NOT_UTF_8, Layout, NoHeader, read_table
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD, Field, Record
+from guacs.protocol.table_row import Row, plain_name
 from publishers.finding import Stamp, stamp_of
 from publishers.formats.globus_text import unescaped_subject
 from publishers.report import Report
 
 _GRID_MAP_LINE = re.compile(r'(?:"(.+)"|(/\S+))\s+([^\s",]+(?:\s*,\s*[^\s",]+)*)[\s,]*(?:#.*)?')
-_GRID_MAP = re.compile(r'^\s*"?/?\w+=', re.MULTILINE)
+_SUBJECT = re.compile(r'"?/?\w+=')
 _USER, _GRID_ID, _PROJECT = FIELD["UserName"], FIELD["GridId"], FIELD["ProjectName"]
-_COLUMNS = {field.name.lower(): field for field in (_USER, _GRID_ID, _PROJECT, FIELD["Queue"])}
+_LAYOUT = Layout(
+    {name: FIELD[name].kind for name in ("UserName", "GridId", "ProjectName", "Queue")}, comments=True, short_rows=True
+)
 
 
 @dataclass
@@ -24,6 +27,7 @@ class _Mapping:
     key: Field
     given: Field
     values: dict[str, str]
+    typed: dict[str, tuple[str, str]] = field(default_factory=dict)  # a table's keys and their places, by `_loose`
 
 
 class Mappings:
@@ -44,7 +48,12 @@ class Mappings:
     def applied_to(self, record: Record) -> Record:
         """A log's own GridId stays. Its ProjectName does not, since that is often just the Unix group."""
         for mapping in self._mappings:
-            value = mapping.values.get(record[mapping.key.position])  # type: ignore[arg-type]
+            name = plain_name(getattr(record, mapping.key.attribute) or "")
+            value = mapping.values.get(name)
+            if not value and mapping.typed and (near := mapping.typed.get(_loose(name))) and near[0] != name:
+                self._report.say_once(
+                    f"warning: {near[1]}{quoted(near[0])} does not map the log's {quoted(name)}; spell it the same"
+                )
             if value and mapping.given is _PROJECT:
                 record = record._replace(project_name=value)
             elif value and record.grid_id is None:
@@ -58,27 +67,52 @@ class Mappings:
         mappings: list[_Mapping] = []
         for path in self._paths:
             try:
-                text = path.read_text(encoding="utf-8-sig")
+                lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
             except UnicodeDecodeError:
-                raise InvalidValue(f"{path} is not UTF-8 text; save it as UTF-8") from None
+                raise InvalidValue(f"{path} {NOT_UTF_8}") from None
+            entries = {number: line for number, line in enumerate(lines, 1) if line and not line.startswith("#")}
             try:
-                found = _table(path, text) or [self._grid_map(path, text)]
-            except csv.Error as error:
-                raise InvalidValue(f"{path}: {error}") from None
+                found = self._table(path, entries)
+            except NoHeader:
+                found = [self._grid_map(path, entries)]
             if not any(mapping.values for mapping in found):
                 self._report.say_once(f"warning: {path} maps nothing")
             mappings += found
         return mappings
 
-    def _grid_map(self, path: Path, text: str) -> _Mapping:
+    def _table(self, path: Path, entries: dict[int, str]) -> list[_Mapping]:
+        first = next(iter(entries.values()), None)
+        if first is None or (_SUBJECT.match(first) and _GRID_MAP_LINE.fullmatch(first)):
+            raise NoHeader  # whatever its comments name
+        mappings: dict[tuple[str, str], _Mapping] = {}
+        spellings: dict[str, str] = {}
+        for row in read_table(path, _LAYOUT, self._warn):
+            key = _key_of(row)
+            name = row.name(key)
+            for column in filter(None, row.columns):
+                if column == key or not row.name(column):
+                    continue
+                if not name:
+                    raise InvalidValue(f"{row.place}the row has a {column} but no {key}; fill that in")
+                mapping = mappings.setdefault((key, column), _Mapping(FIELD[key], FIELD[column], {}))
+                value = plain_name(row.value(column, mapping.given.kind))
+                if mapping.values.setdefault(name, value) != value:
+                    raise InvalidValue(f"{row.place}{quoted(name)} already has another {column}")
+                mapping.typed[_loose(name)] = name, row.place
+                if (other := spellings.setdefault(_loose(value), value)) != value:
+                    self._warn(f"{row.place}{quoted(value)} and {quoted(other)} count apart; spell them the same")
+        return list(mappings.values())
+
+    def _warn(self, message: str) -> None:
+        self._report.say_once(f"warning: {message}")
+
+    def _grid_map(self, path: Path, entries: dict[int, str]) -> _Mapping:
+        if entries and not any(map(_SUBJECT.match, entries.values())):
+            raise InvalidValue(
+                f"{path} is neither a grid-mapfile nor a table with a header such as UserName,GridId,ProjectName"
+            )
         subjects: dict[str, dict[str, None]] = {}
-        for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-            if not line or line.startswith("#"):
-                continue
-            if not _GRID_MAP.search(text):
-                raise InvalidValue(
-                    f"{path} is neither a grid-mapfile nor a table with a header such as UserName,GridId,ProjectName"
-                )
+        for number, line in entries.items():
             if not (entry := _GRID_MAP_LINE.fullmatch(line)):
                 raise InvalidValue(f'{path}:{number}: {quoted(line)} is not a line such as "/O=Grid/CN=Alice" alice')
             for login in entry[3].split(","):
@@ -92,39 +126,17 @@ class Mappings:
         return _Mapping(_USER, _GRID_ID, {login: next(iter(one)) for login, one in subjects.items() if len(one) == 1})
 
 
-def _table(path: Path, text: str) -> list[_Mapping]:
-    """Nothing if the text has no header. The key is UserName, else Queue, else the first known column."""
-    for separator in ",;\t|":
-        rows = _rows(text, separator)
-        for _, header in rows:
-            names = [re.sub(r"[\s_-]", "", cell).lower() for cell in header]
-            columns = [(place, _COLUMNS[name]) for place, name in enumerate(names) if name in _COLUMNS]
-            if len(columns) > 1:
-                return _mappings_of(path, header, columns, list(rows))
-    return []
+def _key_of(row: Row) -> str:
+    """UserName, else Queue, else the first known column."""
+    columns = [name for name in row.columns if name]
+    if len(columns) < 2:
+        raise NoHeader
+    key = min(columns, key=lambda name: (name != "UserName", name != "Queue"))
+    if key == "UserName" and "Queue" in columns:
+        raise InvalidValue(f"{row.place}a table has one key, UserName or Queue; use a table for each")
+    return key
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if "".join(row).strip() and not row[0].startswith("#"):
-            yield reader.line_num, [cell.strip() for cell in row]
-
-
-def _mappings_of(
-    path: Path, header: list[str], columns: list[tuple[int, Field]], rows: list[tuple[int, list[str]]]
-) -> list[_Mapping]:
-    key_place, key = min(columns, key=lambda column: (column[1] is not _USER, column[1] in (_GRID_ID, _PROJECT)))
-    given = [(place, field) for place, field in columns if place != key_place]
-    if any(field not in (_GRID_ID, _PROJECT) for _, field in given):
-        raise InvalidValue(f"{path}: a table has one key, and gives only GridId and ProjectName; use one for each key")
-    mappings = {place: _Mapping(key, field, {}) for place, field in given}
-    for number, row in rows:
-        if any(row[len(header) :]):
-            raise InvalidValue(f"{path}:{number}: more cells than the header has; quote a cell that holds a separator")
-        cells = dict(enumerate(row))
-        for place, mapping in mappings.items():
-            name, value = cells.get(key_place), cells.get(place)
-            if name and value and mapping.values.setdefault(name, value) != value:
-                raise InvalidValue(f"{path}:{number}: {quoted(name)} already has another {mapping.given.name}")
-    return list(mappings.values())
+def _loose(name: str) -> str:
+    """The same for names that differ as slips of typing do."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

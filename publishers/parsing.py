@@ -105,6 +105,7 @@ class LineParser(Parser):
         super().__init__(log_format, input_name, file, batch)
         assert isinstance(self.input, Lines)
         self.saved_by_people = self.input.saved_by_people
+        self.only_utf_8 = self.input.only_utf_8
         self._ends = re.compile(self.input.ends).match if self.input.ends else None
         self._begins = re.compile(self.input.begins).match if self.input.begins else None
         self._unfinished = unfinished

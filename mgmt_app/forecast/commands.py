@@ -262,10 +262,9 @@ def _history(
 
 
 def _pending(path: Path, needs_host: bool) -> list["Pending"]:
-    from mgmt_app.forecast.pending import read_pending, unknown_columns
+    from mgmt_app.forecast.pending import read_pending
 
-    pending = read_pending(path, needs_host)
-    _say(*unknown_columns(path))
+    pending = read_pending(path, needs_host, _say)
     if not pending:
         _say(f"{path}: there are no rows below the header")
     return pending

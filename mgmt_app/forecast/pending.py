@@ -1,16 +1,18 @@
 """Work that has yet to run, as people list it in a CSV."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from guacs.protocol.csv_table import TableReader, read_table
+from guacs.protocol.csv_table import Layout, read_table
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import FIELD, Record
 from guacs.protocol.record_csv import record_of_row
 from guacs.protocol.values import CODE
 
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 _PRIORITY = "Priority"
+_KINDS = {name: field.kind for name, field in FIELD.items()} | {_PRIORITY: CODE}
 
 
 class Pending(NamedTuple):
@@ -18,26 +20,16 @@ class Pending(NamedTuple):
     priority: int
 
 
-def read_pending(path: Path, needs_host: bool) -> list[Pending]:
+def read_pending(path: Path, needs_host: bool, warn: Callable[[str], None]) -> list[Pending]:
     pending: list[Pending] = []
-    for row in read_table(path, [*FIELD, _PRIORITY], ["ExecHost"] if needs_host else []):
-        if len(pending) == _MOST_ROWS:
-            raise InvalidValue(f"{path} has more than the limit of {_MOST_ROWS:,} rows; split it")
+    for row in read_table(path, Layout(_KINDS, ["ExecHost"] if needs_host else [], comments=needs_host), warn):
+        if len(pending) == _MAX_ROWS:
+            raise InvalidValue(f"{path} has more than the limit of {_MAX_ROWS:,} rows; split it")
         priority = row.value(_PRIORITY, CODE) or 0
         row.cells.pop(_PRIORITY, None)
-        if hosts := row.text("ExecHost"):
-            row.cells["ExecHost"] = hosts.replace(",", " ")
+        row.cells["ExecHost"] = (row.name("ExecHost") or "").replace(",", " ").replace(";", " ")
         job = record_of_row(row)
         if needs_host and not job.exec_host:
             raise InvalidValue(f"{row.place}ExecHost is missing; name the host that this work is bound to")
-        pending.append(Pending(job._replace(job_name=row.text("JobName"), command=row.text("Command")), priority))
+        pending.append(Pending(job._replace(job_name=row.name("JobName"), command=row.text("Command")), priority))
     return pending
-
-
-def unknown_columns(path: Path) -> list[str]:
-    """Warnings about a file that `read_pending` accepts: a misspelt Priority would silently change the plan."""
-    if not path.is_file():
-        return []
-    reader = TableReader([*FIELD, _PRIORITY], ())
-    reader.survey(path.read_text(encoding="utf-8-sig", errors="replace")[: 1 << 16])
-    return [f"{path}: {remark}" for remark in reader.remarks()]

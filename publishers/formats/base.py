@@ -137,6 +137,7 @@ class Lines(Input):
     begins: str | None = None
     command: Callable[[datetime, datetime], Sequence[str]] | None = None
     saved_by_people: bool = False
+    only_utf_8: bool = False  # refuse a file in another encoding, where a log would only lose a stray byte
 
 
 @dataclass(frozen=True, kw_only=True)

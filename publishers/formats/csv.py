@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import ClassVar
 
-from guacs.protocol.csv_table import OpenQuote, TableReader
-from guacs.protocol.errors import InvalidValue
-from guacs.protocol.record import FIELD
-from guacs.protocol.record_csv import record_of_row
+from guacs.protocol.csv_table import BadHeader, NoHeader, OpenQuote, Skipped, TableReader
+from guacs.protocol.record_csv import is_running, record_layout, run_of_row
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished, UnreadableFile
 from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import ended, started
 
-_REQUIRED = ("JobId", "EndTime")
+_LAYOUT = record_layout(required=("JobId", "EndTime"))
+_STATUS_OF_REASON = {
+    **dict.fromkeys(("signal", "timeout", "memory", "node-failure"), "failed"),
+    **dict.fromkeys(("cancelled", "requeued", "preempted"), "aborted"),
+}
 
 
 class Csv(Format):
@@ -33,43 +35,45 @@ class Csv(Format):
 
     @Lines(
         files=("*.csv", "*.tsv", "*.CSV"),
-        looks_like=r"(?i)\b(job|end)[ _-]?(id|time)\b\W*[,;\t|]|[,;\t|]\W*job[ _-]?id\b",
+        # The last is UTF-16's mark, so that such a file is refused for what it is.
+        looks_like=r"(?i)\b(job|end)[ _-]?(id|time)\b\W*[,;\t|]|[,;\t|]\W*job[ _-]?id\b|\A\ufffd\ufffd",
         saved_by_people=True,
+        only_utf_8=True,
     )
     def table(self, line: str, file: LogFile) -> Events:
-        reader = self._reader_of(file)
         try:
-            row = reader.row(line)
+            row = self._reader_of(file).row(line)
         except OpenQuote:
             raise Unfinished from None
-        if row is None:
-            return None
-        record = record_of_row(row, file.zone if self.options.get("times") == "local" else UTC)
+        except (NoHeader, BadHeader) as error:
+            raise UnreadableFile(str(error)) from None
+        if isinstance(row, Skipped):
+            return None if row is Skipped.TOTAL else []
+        record = run_of_row(row, file.zone if self.options.get("times") == "local" else UTC)
         if row.saw_time_without_zone and "times" not in self.options and file.zone.utcoffset(file.modified):
             self.warn("times with no zone were read as UTC; if they are in --timezone, add --option times=local")
         if record.status:
             return ended(record)
-        if record.start_time and not record.end_time and "Status" in reader.columns:
+        if is_running(record, row):
+            if record.wall_time is not None:
+                self.warn("rows with a WallTime but neither EndTime nor Status count as still running")
             return started(record)
+        if record.end_reason in _STATUS_OF_REASON:
+            return ended(record._replace(status=_STATUS_OF_REASON[record.end_reason]))
         if record.exit_code is None:
             self.warn("rows that have neither Status nor ExitCode count as completed")
         return ended(record._replace(status="failed" if record.exit_code else "completed"))
 
     renamed_table = under_any_name(
-        table, r'(?i:(?=.*\bjob[ _-]?id\b)(?=.*\bend[ _-]?time\b))[\w "()-]+([,;\t|][\w "()-]*)+$'
+        table, r'(?i:(?=.*\bjob[ _-]?id\b)(?=.*\b(?:end|wall)[ _-]?time\b))[\w "()-]+([,;\t|][\w "()-]*)+$'
     )
 
     def _reader_of(self, file: LogFile) -> TableReader:
         if self._reader and self._reader.state is file.state:
             return self._reader
-        reader = TableReader(FIELD, _REQUIRED, file.state)
+        reader = TableReader(_LAYOUT, lambda message: self.warn(f"{file.name}: {message}"), file.state)
         if not file.state:
-            try:
-                reader.survey(file.head)
-            except InvalidValue as error:
-                raise UnreadableFile(str(error)) from None
-            for message in reader.remarks():
-                self.warn(f"{file.name}: {message}")
+            reader.survey(file.head)
         reader.state.update({name: self.options[name] for name in ("dates", "decimal") if name in self.options})
         self._reader = reader
         return reader

@@ -108,6 +108,8 @@ def test_margins_are_shared_between_unrelated_tasks_but_not_between_those_that_a
     "text",
     [
         "\ufeffexechost;jobname;priority\r\nn1;agent;1\r\n\r\nn1;kernel;2\r\n;;\r\n",
+        "```\nExecHost,JobName,Priority\n,,-\nn1,agent,1\n#n1,firmware,9\nn1,kernel,2\nTotal,,3\n```\n",
+        "Priority,JobName,ExecHost\n1,agent,n1\n2,kernel\u00a0,n1\n3,,TOTAL:\n",
         "Priority\tJobName\tExecHost\n1.0\tagent\tn1\n 2 \t kernel \tn1\n",
     ],
 )

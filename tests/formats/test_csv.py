@@ -4,11 +4,12 @@ from decimal import Decimal
 
 import pytest
 
-from guacs.protocol.csv_table import read_table
+from guacs.protocol.csv_table import TEXT, Layout, read_table
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record_csv import read_records
-from guacs.protocol.values import COUNT
+from guacs.protocol.values import COUNT, TIME
 from tests.formats.reading import events, has, only, read, records, utc
+from tests.support.site import guacs
 
 CLEAN = (
     "JobId,JobName,EndTime,CpuTime,Memory,Status\n"
@@ -39,6 +40,21 @@ SAME = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "words for no value": CLEAN.replace(",,", ",N/A,"),
     "no last newline": CLEAN.rstrip(),
+    "a total": CLEAN + "Total,,,7066.253,2000000,\n",
+    "subtotals": CLEAN.replace("\n2,", "\n,optics Total,,7000.5,,\n2,") + "Grand total:,2\n",
+    "a row of units": CLEAN.replace("Status\n", "Status\n,,UTC,[s],bytes,\n-,-,-,-,-,-\n"),
+    "units in the header": CLEAN.replace("EndTime,CpuTime", "EndTime (UTC),cpu_time_s"),
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "a Markdown table": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.splitlines())
+    .replace("Status |\n", "Status |\n|---|---|:--|--:|--:|---|\n")
+    .replace("first |", "first|")
+    .replace("second |", "second|"),
+    "a comment": CLEAN + "# checked in April\n",
+    "full-width digits": CLEAN.replace("7000.5", "\uff17\uff10\uff10\uff10\uff0e\uff15"),
+    "exponents": CLEAN.replace("2000000", "2.00E+06"),
+    "days and a clock": CLEAN.replace("7000.5", "0 days 01:56:40.5"),
+    "two files joined": CLEAN.partition("\n2,")[0]
+    + "\n\ufeffStatus;JobId;JobName;CpuTime;EndTime\nfailed;2;second;65.753;2026-03-25T01:30:00Z\n",
     "no zone": dated("2026-03-10 13:00:05", "2026-03-25 01:30"),
     "offsets": dated("2026-03-10T10:00:05-03:00", "2026-03-25 02:30:00.000 +0100"),
     "year first": dated("2026/03/10 13:00:05", "2026/3/25 1:30"),
@@ -74,6 +90,10 @@ def test_another_spelling_gives_the_same_records(text, tmp_path):
         (CLEAN.replace("JobName", "jobid"), "has two JobId columns"),
         (CLEAN.replace("EndTime", "Ended"), "has no EndTime column"),
         (CLEAN.replace("first", '"first'), ":2: "),
+        ("".join(sorted(CLEAN.splitlines(keepends=True))), ":1: this row stands above the header"),
+        (CLEAN.replace("Status\n", "Status\n,,,ticks,,\n"), '"ticks" is not a known unit of CpuTime'),
+        (CLEAN.replace("Status\n", "Status\n,,CET,,,\n"), '"CET" is not a known unit of EndTime'),
+        ("JobId,StartTime,WallTime\n1,2026-03-10,9e11\n", "give an end after the year"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_gets_a_message_that_names_the_cause(text, cause, tmp_path):
@@ -107,7 +127,48 @@ def test_a_row_with_only_a_start_is_a_start():
 
 def test_a_table_with_other_columns_is_read_as_leniently(tmp_path):
     (tmp_path / "plan.csv").write_text('\ufeffPlan\n\nHOST;from;Cores\n"n\n1";25.03.2026 09:00;8\nn2;;x\n')
-    first, second = read_table(tmp_path / "plan.csv", ["Host", "From", "Cores"], required=["Host"])
+    first, second = read_table(tmp_path / "plan.csv", Layout({"Host": TEXT, "From": TIME, "Cores": COUNT}, ["Host"]))
     assert (first.text("Host"), first.time("From"), first.value("Cores", COUNT)) == ("n\n1", utc("2026-03-25T09:00"), 8)
     with pytest.raises(InvalidValue, match=r'plan\.csv:6: Cores "x" is not a whole number'):
         second.value("Cores", COUNT)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman", "utf-16"])
+def test_another_encoding_is_refused_wherever_its_first_accent_is(encoding, tmp_path):
+    rows = "".join(f"{number},job,2026-03-10T13:00:05Z,1,1,completed\n" for number in range(3, 4000))
+    (path := tmp_path / "jobs.csv").write_bytes(f"{CLEAN}{rows}0,F\u00edsica,2026-03-10,1,1,failed".encode(encoding))
+    reading = read("csv", path)
+    assert not reading.is_clean and f"line {1 if encoding == 'utf-16' else 4001} is not UTF-8" in reading.said
+    assert "0" not in [record.job_id for record in reading.records]
+    with pytest.raises(InvalidValue, match="is not UTF-8"):
+        list(read_records(path))
+
+
+def test_a_replacement_character_that_an_export_holds_is_text():
+    assert records("csv", CLEAN.replace("first", "f\ufffdrst"))[0].job_name == "f\ufffdrst"
+
+
+def test_only_a_total_counts_as_ignored():
+    for name, ignored in (("titles", 0), ("empty rows", 0), ("a repeated header", 0), ("a total", 1)):
+        assert f" {ignored} ignored, 0 rejected" in guacs("convert", "csv", "-", input=SAME[name]).stderr
+
+
+def test_a_job_called_total_is_a_job():
+    assert only("csv", "JobId,JobName,EndTime,Status\nTotal,,2026-03-10,failed\n").job_id == "Total"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "JobId,EndTime,WallTime (h),Memory [GB],energy_kwh\n1,2026-03-10,1.5,0.5,2\n",
+        "JobId,EndTime,WallTime,Memory,Energy\n,,min,MiB,(Wh)\n1,2026-03-10,90,512,2000\n",
+        "JobId,EndTime,WallTime (h),Memory,Energy\n1,2026-03-10,01:30:00,512M,7200 kJ\n",
+    ],
+)
+def test_units_count_in_the_header_below_it_and_in_a_cell(table):
+    has(only("csv", table), wall_time=5400, memory=1 << 29, energy=7_200_000)
+
+
+def test_a_name_is_the_same_however_its_accents_and_spaces_were_composed():
+    table = "JobId,EndTime,ProjectName\n1,2026-03-10,F\u00edsica B\n2,2026-03-10,Fi\u0301sica\u00a0B\u200b\n"
+    assert {record.project_name for record in records("csv", table)} == {"F\u00edsica B"}

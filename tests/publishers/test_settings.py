@@ -35,10 +35,19 @@ def test_a_login_that_several_people_share_gets_no_grid_id_and_a_warning(tmp_pat
         "UserName,GridId,ProjectName\nalice,/CN=A,optics\n",
         "\ufeffWho works on what\r\n\r\nproject name;User_Name;gridid;Note\r\n;;;\r\noptics; alice ;/CN=A;new\r\n",
         'GridId\tUserName\tProjectName\n"/CN=A"\talice\toptics\n\tjoao\n',
+        "```\nUserName,GridId,ProjectName\n-,-,-\nalice\u00a0,/CN=A,optics\njoao,-,#N/A\nTotal,,2\n```\n",
+        "# UserName, ProjectName\nProjectName,GridId,UserName\noptics,/CN=A,alice\n#old,/CN=J,joao\n",
+        "UserName,GridId\ralice,/CN=A\rProjectName,UserName\roptics,alice\r",
     ],
 )
 def test_a_table_gives_grid_id_and_project_however_it_was_saved(tmp_path, table):
     assert mapped(tmp_path, table)[0] == [("/CN=A", "optics"), (None, "kinetics")]
+
+
+def test_a_table_s_slips_of_typing_are_named(tmp_path):
+    found, errors = mapped(tmp_path, "UserName,ProjectName,GirdId\nAlice,optics,\njoao,Optics,\n")
+    assert found == [(None, "kinetics"), (None, "Optics")] and "did you mean GridId?" in errors
+    assert 'map:2: "Alice" does not map the log\'s "alice"' in errors and '"Optics" and "optics" count apart' in errors
 
 
 def test_a_table_can_rename_the_log_s_projects_by_queue(tmp_path):
@@ -51,7 +60,11 @@ def test_a_table_can_rename_the_log_s_projects_by_queue(tmp_path):
         ("alice,optics\n", "neither a grid-mapfile nor a table"),
         ('"/CN=A" alice\n"/CN=B"\n', "map:2: "),
         ("UserName,ProjectName\nalice,a\nalice,b\n", 'map:3: "alice" already has another ProjectName'),
-        ("UserName,GridId\nbob,/CN=Bob, Jr.\n", "map:2: more cells than the header"),
+        ("UserName,GridId\nbob,/CN=Bob, Jr.\n", "map:2: the row has 3 cells, where the header has 2"),
+        ("UserName,ProjectName\nalice,#REF!\n", 'map:2: ProjectName "#REF!" is a spreadsheet\'s error'),
+        ("UserName,ProjectName\n,optics\n", "map:2: the row has a ProjectName but no UserName"),
+        ("UserName,Queue,ProjectName\nalice,batch,optics\n", "a table has one key"),
+        ("UserName,Group\nalice,optics\n", "neither a grid-mapfile nor a table"),
     ],
 )
 def test_a_mapping_that_is_unclear_is_refused_with_the_cause(tmp_path, content, message):
