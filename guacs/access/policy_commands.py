@@ -165,6 +165,7 @@ def add_role(
     from guacs.access.grants import check_suits, make_grant, property_list
     from guacs.protocol.view import Action
     from guacs.site import Site
+    from guacs.store import audit
 
     if not re.fullmatch(r"[^\W_][\w.-]{0,63}", role):
         raise GuacsError(f"a role's name is up to 64 letters, digits, dots and hyphens, unlike {quoted(role)}")
@@ -183,6 +184,8 @@ def add_role(
     file = folder / f"{role.lower()}.xml"
     with file.open("x", encoding="utf-8") as written:
         written.write(role_policy(role, properties, grant))
+    with Site(site_folder) as site, site.database.write() as connection:
+        audit.record_command(connection, "policy add-role", f"{role}; fields: {' '.join(fields)}")
     for warning in review.warnings(load_policies(file), [], folder):
         click.echo(f"Warning: {warning}", err=True)
     click.echo(file)

@@ -20,7 +20,7 @@ from guacs.access.tokens import digest, new_token
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import FIELD
 from guacs.site import Site
-from guacs.store import callers
+from guacs.store import audit, callers
 from guacs.store.callers import Registration
 
 _LONGEST_NAME = 128  # a caller's name is the Source of events that give none
@@ -34,12 +34,14 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
     if name.casefold() == ANONYMOUS:
         raise InvalidValue(f"the name {ANONYMOUS} stands for every unknown caller; choose another")
     token = new_token() if with_token else None
-    registration = Registration(name, token_digest=token and digest(token), **_cleaned(site, details))
+    cleaned = _cleaned(site, details)
+    registration = Registration(name, token_digest=token and digest(token), **cleaned)
     with callers.changing(site.database) as connection:
         for other in callers.registrations(connection):
             if other.casefold() == name.casefold():
                 raise GuacsError(f"the caller {other} exists; use `guacs caller rotate`, `change` or `remove`")
         _save(connection, registration)
+        audit.record_command(connection, "caller add", _described(name, cleaned))
     return token
 
 
@@ -47,18 +49,21 @@ def change(site: Site, name: str, **details: Any) -> None:
     cleaned = _cleaned(site, details)
     with callers.changing(site.database) as connection:
         _save(connection, replace(registered(connection, name), **cleaned))
+        audit.record_command(connection, "caller change", _described(name, cleaned))
 
 
 def rotate(site: Site, name: str) -> str:
     token = new_token()
     with callers.changing(site.database) as connection:
         _save(connection, replace(registered(connection, name), token_digest=digest(token)))
+        audit.record_command(connection, "caller rotate", name)
     return token
 
 
 def remove(site: Site, name: str) -> None:
     with callers.changing(site.database) as connection:
         callers.remove(connection, registered(connection, name).name)
+        audit.record_command(connection, "caller remove", name)
 
 
 def misgivings(site: Site, name: str) -> list[str]:
@@ -87,6 +92,11 @@ def _save(connection: Connection, new: Registration) -> None:
             if other.name != new.name and mark.casefold() in marks:
                 raise GuacsError(f"{mark} already identifies the caller {other.name}")
     callers.save(connection, new)
+
+
+def _described(name: str, details: dict[str, Any]) -> str:
+    texts = {key: " ".join(value) if isinstance(value, tuple) else value for key, value in details.items()}
+    return "; ".join([name, *(f"{key}: {text or 'none'}" for key, text in texts.items())])
 
 
 def _cleaned(site: Site, details: dict[str, Any]) -> dict[str, Any]:

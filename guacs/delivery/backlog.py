@@ -58,7 +58,7 @@ class _Page:
 
 class Backlog:
     def __init__(self, database: Database, gate: Gate, hours: float) -> None:
-        self._database, self._gate, self._seconds = database, gate, hours * 3600
+        self._database, self._gate, self.seconds = database, gate, hours * 3600
         self._key = database.key("message ids")
         self._pages: deque[_Page] = deque(maxlen=_CACHED_PAGES)
         self._lock = threading.Lock()
@@ -71,7 +71,7 @@ class Backlog:
         """Up to `limit` messages. Those older than the backlog's bound use up their numbers, and are dropped."""
         views = self.views(owner, subscription.terms.topics)
         wanted = _filter(subscription.terms)
-        oldest = time.time() - self._seconds
+        oldest = time.time() - self.seconds
         start, (_, sequence, after_gap) = position, position
         messages: list[Message] = []
         cursor, size = max(head, position.cursor), 0

@@ -4,17 +4,17 @@ import time
 
 from guacs.access.gate import Gate
 from guacs.delivery.backlog import CURRENT_SECONDS, Backlog
+from guacs.protocol.events import Topic
 from guacs.store import changelog, subscriptions
 from guacs.store.database import Database
 
 UNUSED_PULL_POINT_SECONDS = 24 * 3600
-_PRUNE_STEP = 100_000
 
 
 class Tidier:
     def __init__(self, database: Database, gate: Gate, backlog: Backlog) -> None:
         self._database, self._gate, self._backlog = database, gate, backlog
-        self._pruned = 0
+        self._pruned = dict.fromkeys(changelog.PASSING_TOPICS, 0)
 
     def tidy(self) -> None:
         with self._database.write() as connection:
@@ -37,11 +37,18 @@ class Tidier:
                 subscriptions.move(connection, positions)
 
     def _prune(self) -> None:
+        """A passing event is kept while it is current, and then only for a subscriber to its topic who is behind."""
+        now = int(time.time())
         with self._database.read() as connection:
-            cursors = [each.position.cursor for each in subscriptions.live(connection)]
-            last = min([*cursors, changelog.last_before(connection, int(time.time()) - CURRENT_SECONDS, self._pruned)])
-        while self._pruned < last:
-            step = min(last, self._pruned + _PRUNE_STEP)
-            with self._database.write() as connection:
-                changelog.prune(connection, self._pruned, step)
-            self._pruned = step
+            live = subscriptions.live(connection)
+            after = min(self._pruned.values())
+            stale = changelog.last_before(connection, now - CURRENT_SECONDS, after)
+            overdue = changelog.last_before(connection, int(now - min(CURRENT_SECONDS, self._backlog.seconds)), after)
+        for topic in self._pruned:
+            cursors = [each.position.cursor for each in live if topic in (each.terms.topics or [topic])]
+            last = min([stale, *cursors])
+            while self._pruned[topic] < last:
+                with self._database.write() as connection:
+                    reached = changelog.prune(connection, topic, self._pruned[topic], last)
+                self._pruned[topic] = reached
+        changelog.drop_superseded(self._database, self._pruned[Topic.CURRENT_STATUS], overdue)

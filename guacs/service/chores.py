@@ -41,7 +41,7 @@ def sources(site_folder: Path, to: str) -> None:
 @site_option
 def share(source: str, caller: str, site_folder: Path) -> None:
     """Let one more caller publish under a Source."""
-    from guacs.store import callers, sources
+    from guacs.store import audit, callers, sources
 
     with _site(site_folder) as site, site.database.write() as connection:
         for kind, name, known in (
@@ -53,6 +53,7 @@ def share(source: str, caller: str, site_folder: Path) -> None:
                     f"there is no {kind} {quoted(name)}" + (f"; {suggestion(name, known)}" if known else "")
                 )
         sources.share(connection, source, caller)
+        audit.record_command(connection, "history share", f"Source: {source}; caller: {caller}")
     click.echo(f"{caller} may now publish under {source}.", err=True)
 
 
@@ -79,7 +80,7 @@ def delete(site_folder: Path, selection: "Selection", yes: bool) -> None:
         records = counted(sum(day.jobs for day in days), "record")
         what = f"{records}{span} ({hours:,.1f} core-hours), and {counted(len(begun), 'open run')}"
         if yes:
-            amendments.delete_runs(site.database, scope)
+            amendments.delete_runs(site.database, scope, _audited(site, "history delete", scope))
             with site.database.write() as connection:
                 amendments.delete_open_runs(connection, begun)
     click.echo(f"Deleted {what}." if yes else f"This would delete {what}. Add --yes to do it.")
@@ -98,7 +99,9 @@ def reprice(site_folder: Path, selection: "Selection", yes: bool) -> None:
     with _site(site_folder) as site:
         if (price := pricing(site)) is None:
             raise GuacsError("the site has no tariffs; add [[tariffs.rates]] to guacs.toml")
-        result = amendments.reprice(site.database, _scope(site, selection), price, apply=yes)
+        scope = _scope(site, selection)
+        entry = _audited(site, "history reprice", scope) if yes else None
+        result = amendments.reprice(site.database, scope, price, entry)
     amounts = f"from {format_decimal(result.before)} to {format_decimal(result.after)} {site.currency}"
     what = f"{counted(result.runs, 'record')}, {amounts} in all"
     click.echo(f"Repriced {what}." if yes else f"This would reprice {what}. Add --yes to do it.")
@@ -129,6 +132,7 @@ def close(job: str, site_folder: Path, source: str | None, status: str, end: str
     from guacs.protocol.events import Event
     from guacs.protocol.selection import parse_bound
     from guacs.service.tariffs import pricing
+    from guacs.store import audit
     from guacs.store.amendments import open_runs_of
     from guacs.store.ingest import store_events
 
@@ -144,6 +148,7 @@ def close(job: str, site_folder: Path, source: str | None, status: str, end: str
         wall_time = (time - start.start_time).total_seconds() if end and start.start_time else None
         event = Event.ended(start._replace(end_time=time, wall_time=wall_time, status=status))
         store_events(connection, site.database, [event], None, price=pricing(site))
+        audit.record_command(connection, "history close", f"JobId: {job}; Source: {start.source}", records=1)
     click.echo(f"Closed job {job} of {start.source} as {status}.", err=True)
 
 
@@ -223,6 +228,16 @@ def _site(folder: Path) -> "Site":
     from guacs.site import Site
 
     return Site(folder)
+
+
+def _audited(site: "Site", command: str, scope: "Scope") -> int:
+    """The audit entry of a command that is about to change the scope's records."""
+    from guacs.store import audit
+
+    filters = {**scope.equalities, "Host": scope.host, "Since": scope.since, "Until": scope.until}
+    request = "; ".join(f"{name}: {value}" for name, value in filters.items() if value)
+    with site.database.write() as connection:
+        return audit.record_command(connection, command, request)
 
 
 def _scope(site: "Site", selection: "Selection") -> "Scope":

@@ -1,4 +1,4 @@
-"""Expire records and audit entries, by the [retention] table of guacs.toml."""
+"""Expire records, open runs and audit entries, by the [retention] table of guacs.toml."""
 
 import logging
 import time
@@ -24,10 +24,12 @@ class Expiry:
             return
         self._due = time.monotonic() + _INTERVAL_SECONDS
         now = datetime.now(UTC)
-        if (days := self._retention.history_days) and (
-            runs := amendments.expire(self._database, now - timedelta(days))
-        ):
-            logger.info("expired %d records that ended more than %d days ago", runs, days)
+        if days := self._retention.history_days:
+            before = now - timedelta(days)
+            if runs := amendments.expire(self._database, before):
+                logger.info("expired %d records that ended more than %d days ago", runs, days)
+            if runs := amendments.expire_open_runs(self._database, before):
+                logger.info("expired %d open runs that began more than %d days ago", runs, days)
         if days := self._retention.audit_days:
             with self._database.write() as connection:
                 audit.expire(connection, now - timedelta(days))

@@ -24,6 +24,7 @@ from guacs.service.application import SoapServer
 from guacs.service.description import wsdl
 from guacs.service.exchange import Exchange
 from guacs.service.runtime import Runtime
+from guacs.store.health import WriteProbe
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Web:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._soap = SoapServer()
+        self._write_probe = WriteProbe(runtime.database)
         # Writes run where requests are parsed. Reads have threads of their own, and each caller only a few of them.
         self._intake = ThreadPoolExecutor(8, "intake")
         self._readers = ThreadPoolExecutor(24, "reader")
@@ -130,7 +132,7 @@ class Web:
 
     def _health(self, _: Request) -> Response:
         try:
-            self._runtime.database.check()
+            self._write_probe.check()
         except GuacsError as error:
             logger.warning("unhealthy: %s", error)
             return PlainTextResponse("the database cannot be used; the service's log has the cause\n", 503)

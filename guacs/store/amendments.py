@@ -9,12 +9,12 @@ from sqlalchemy import Connection, delete, or_, select
 
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
-from guacs.store import changelog, executions, rollups
+from guacs.store import audit, changelog, executions, rollups
 from guacs.store.database import Database
 from guacs.store.ingest import RUNS, open_ledger, stored_run
 from guacs.store.ledger import Pricing, Run
 from guacs.store.projection import Projection, Scope
-from guacs.store.rows import from_json, to_row
+from guacs.store.rows import from_json, to_row, to_seconds
 from guacs.store.tables import changes, history, open_runs, site
 
 _PAGE = 2000
@@ -27,7 +27,7 @@ class Repricing:
     after: Decimal = Decimal(0)
 
 
-def delete_runs(database: Database, scope: Scope) -> int:
+def delete_runs(database: Database, scope: Scope, audit_entry: int) -> int:
     """Partners who keep a copy learn of it through GetChanges."""
     deleted = 0
     for connection, runs in _pages(database, scope):
@@ -35,6 +35,7 @@ def delete_runs(database: Database, scope: Scope) -> int:
             for run in runs:
                 ledger.delete(run)
         executions.remove_runs(connection, [run.record for run in runs])
+        audit.add_records(connection, audit_entry, len(runs))
         deleted += len(runs)
     return deleted
 
@@ -52,16 +53,20 @@ def delete_open_runs(connection: Connection, starts: list[Record]) -> None:
         connection.execute(delete(open_runs).filter_by(job_id=start.job_id, source=start.source))
 
 
-def reprice(database: Database, scope: Scope, price: Pricing, *, apply: bool) -> Repricing:
-    """Price again the runs whose Charge is absent or came from a tariff. A log's own Charge stays."""
+def reprice(database: Database, scope: Scope, price: Pricing, audit_entry: int | None) -> Repricing:
+    """Price again the runs whose Charge is absent or came from a tariff. A log's own Charge stays.
+
+    With no entry in the audit log to count them, it is a preview.
+    """
     result = Repricing()
-    for connection, runs in _pages(database, scope, writing=apply):
+    for connection, runs in _pages(database, scope, writing=audit_entry is not None):
         charges = ((run, price(run.record)) for run in runs if run.priced or run.record.charge is None)
         changed = [(run, charge) for run, charge in charges if charge != run.record.charge]
         result.runs += len(changed)
         result.before += sum(run.record.charge or 0 for run, _ in changed)
         result.after += sum(charge or 0 for _, charge in changed)
-        if apply:
+        if audit_entry is not None:
+            audit.add_records(connection, audit_entry, len(changed))
             with open_ledger(connection, notify=False) as ledger:
                 for run, charge in changed:
                     ledger.correct(run, run.record._replace(charge=charge))
@@ -82,6 +87,17 @@ def expire(database: Database, before: datetime) -> int:
         expired += len(runs)
     _expire_corrections(database, before)
     return expired
+
+
+def expire_open_runs(database: Database, before: datetime) -> int:
+    """Remove the runs that began before then and have not reported since, and executions that still await a job."""
+    unheard = or_(open_runs.c.progress.is_(None), open_runs.c.updated < to_seconds(before))
+    with database.write() as connection:
+        starts = map(from_json, connection.scalars(select(open_runs.c.start).where(unheard)))
+        stale = [start for start in starts if start.start_time and start.start_time < before]
+        delete_open_runs(connection, stale)
+        executions.remove_jobless(connection, to_seconds(before))
+    return len(stale)
 
 
 def _expire_corrections(database: Database, before: datetime) -> None:

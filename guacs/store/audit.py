@@ -1,6 +1,9 @@
-"""The audit log's table: who asked for what, and what left."""
+"""The audit log's table: who asked for what, what left, and what administrators changed."""
 
+import os
+import pwd
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,9 +13,8 @@ from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Index, Tab
 
 from guacs.store.database import Database
 from guacs.store.dialects import contains
+from guacs.store.snapshots import ROWS_PER_PAGE, Page, read_rows
 from guacs.store.tables import ID, TEXT, metadata
-
-_PAGE = 1000
 
 audit = Table(
     "audit",
@@ -69,21 +71,42 @@ def append(connection: Connection, batch: Sequence[Entry]) -> None:
     connection.execute(audit.insert(), [entry._asdict() for entry in batch])
 
 
+def record_command(connection: Connection, command: str, request: str = "", *, records: int = 0) -> int:
+    """Log an administrator's command, such as "history delete", in the transaction that carries it out.
+
+    `request` says what it was asked to change. Returns the entry's id, for `add_records`.
+    """
+    entry = Entry(int(time.time()), _local_user(), None, command, request, None, records, "")
+    return int(connection.execute(audit.insert().values(entry._asdict()).returning(audit.c.id)).scalar_one())
+
+
+def add_records(connection: Connection, entry: int, records: int) -> None:
+    """For a command that takes many transactions, so that the entry is true wherever it stops."""
+    connection.execute(update(audit).where(audit.c.id == entry).values(records=audit.c.records + records))
+
+
+def _local_user() -> str:
+    try:
+        login = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        login = str(os.getuid())
+    return f"local:{os.environ.get('SUDO_USER') or login}"
+
+
 def entries(database: Database, wanted: Filter, *, last: int | None = None) -> Iterator[Entry]:
-    """In the order of writing: all that pass the filter, or the last few. Each page is a short transaction."""
-    after = 0
-    with database.read() as connection:
-        conditions = list(wanted.conditions(connection))
-        if last:
-            newest = select(audit.c.id).where(*conditions).order_by(audit.c.id.desc())
-            after = connection.scalar(newest.offset(last).limit(1)) or 0
+    """In the order of writing: all that pass the filter, or the last few, as they were at one moment."""
+    return (Entry(*row[1:]) for row in read_rows(database, lambda connection: pages(connection, wanted, last)))
+
+
+def pages(connection: Connection, wanted: Filter, last: int | None = None) -> Iterator[Page]:
+    """Rows of an id and an Entry's values."""
+    after, conditions = 0, list(wanted.conditions(connection))
+    if last:
+        newest = select(audit.c.id).where(*conditions).order_by(audit.c.id.desc())
+        after = connection.scalar(newest.offset(last).limit(1)) or 0
     page = select(audit.c.id, *(audit.c[name] for name in Entry._fields)).where(*conditions).order_by(audit.c.id)
-    while True:
-        with database.read() as connection:
-            rows = connection.execute(page.where(audit.c.id > after).limit(_PAGE)).all()
-        yield from (Entry(*values) for _, *values in rows)
-        if len(rows) < _PAGE:
-            return
+    while rows := connection.execute(page.where(audit.c.id > after).limit(ROWS_PER_PAGE)).all():
+        yield rows
         after = rows[-1].id
 
 

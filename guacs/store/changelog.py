@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
+from sqlalchemy import JSON, ColumnElement, Connection, bindparam, cast, delete, func, select, type_coerce
 
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
 from guacs.protocol.changes import Change
@@ -12,6 +12,7 @@ from guacs.protocol.events import STATUS_OF_TOPIC, Topic
 from guacs.protocol.record import FIELDS, Record
 from guacs.protocol.view import View
 from guacs.store.database import Database
+from guacs.store.dialects import is_sqlite
 from guacs.store.history import RECORD_COLUMNS
 from guacs.store.rows import from_json, from_row, from_seconds, to_row
 from guacs.store.tables import changes, history, site
@@ -20,6 +21,8 @@ END_TOPICS = [topic.value for topic in STATUS_OF_TOPIC]
 # What is no part of the history, and is kept only until it has been delivered
 PASSING_TOPICS = [Topic.STARTED.value, Topic.CURRENT_STATUS.value, NODE_CAPACITY]
 PAGE = 1000
+_PRUNE_STEP = 100_000
+_IDS_PER_STATEMENT = 900
 
 _ENTRIES = select(*RECORD_COLUMNS, *changes.c).outerjoin_from(changes, history, changes.c.id == history.c.id)
 _TO_NOTIFY = (
@@ -124,9 +127,26 @@ def last_before(connection: Connection, time: int, after: int) -> int:
     return head(connection) if first_newer is None else int(first_newer) - 1
 
 
-def prune(connection: Connection, after: int, last: int) -> None:
-    in_range = changes.c.id.between(after + 1, last)
-    connection.execute(delete(changes).where(in_range, changes.c.topic.in_(PASSING_TOPICS)))
+def prune(connection: Connection, topic: str, after: int, last: int) -> int:
+    """Delete a topic's entries from one step of the range, and say how far that got. Ids leap at a restore."""
+    step = select(changes.c.id).where(changes.c.id > after).order_by(changes.c.id).offset(_PRUNE_STEP).limit(1)
+    reached = min(last, connection.scalar(step) or last)
+    connection.execute(delete(changes).where(changes.c.id.between(after + 1, reached), changes.c.topic == topic))
+    return reached
+
+
+def drop_superseded(database: Database, after: int, last: int) -> None:
+    """Of the status messages in this range, keep each run's latest. It has all that the earlier ones left standing."""
+    statuses = (changes.c.id.between(after + 1, last), changes.c.topic == Topic.CURRENT_STATUS.value)
+    with database.read() as connection:
+        record = (type_coerce if is_sqlite(connection) else cast)(changes.c.new, JSON)
+        run = [record[name].as_string() for name in ("job_id", "source", "cluster", "start_time")]
+        age = func.row_number().over(partition_by=run, order_by=changes.c.id.desc())
+        ranked = select(changes.c.id, age.label("age")).where(*statuses).subquery()
+        ids = connection.scalars(select(ranked.c.id).where(ranked.c.age > 1)).all()
+    for start in range(0, len(ids), _IDS_PER_STATEMENT):
+        with database.write() as connection:
+            connection.execute(delete(changes).where(changes.c.id.in_(ids[start : start + _IDS_PER_STATEMENT])))
 
 
 def count_after(connection: Connection, cursor: int) -> int:

@@ -25,6 +25,7 @@ _STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
 _CHECKPOINTS = "wal_autocheckpoint=8000"
 _SCHEMA_LOCK = 0x6775616301
 _QUERY_CANCELLED = "57014"
+_READ_ONLY = "25006"
 # Errors that say the database cannot serve now, whichever driver raised them
 _OUTAGES = ("OperationalError", "InterfaceError")
 
@@ -33,6 +34,7 @@ class Database:
     """Safe to share between threads. `read_seconds` is how long one reading transaction's SQL may take."""
 
     read_seconds: float | None = None
+    failed_writes = 0  # through the database's fault, not the request's
 
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -103,19 +105,29 @@ class Database:
                 connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY{limit}")
                 yield connection
                 return
+            self.restart_clock(connection)
+            driver: Any = connection.connection.driver_connection
+            driver.execute("BEGIN")
+            yield connection
+
+    def restart_clock(self, connection: Connection) -> None:
+        """Give a reading transaction its `read_seconds` afresh. PostgreSQL does so for each statement."""
+        if self.file:
             driver: Any = connection.connection.driver_connection
             deadline = time.monotonic() + (self.read_seconds or float("inf"))
             driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS)
-            driver.execute("BEGIN")
-            yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. One runs at a time, across all processes."""
-        with self._transaction() as connection:
-            if not self.file:
-                connection.exec_driver_sql("SELECT 1 FROM site FOR UPDATE")
-            yield connection
+        try:
+            with self._transaction() as connection:
+                if not self.file:
+                    connection.exec_driver_sql("SELECT 1 FROM site FOR UPDATE")
+                yield connection
+        except ServiceUnavailable:
+            self.failed_writes += 1
+            raise
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -137,7 +149,8 @@ class Database:
                 raise LimitExceeded(
                     f"the query passed the limit of {self.read_seconds:g} s; narrow it, by EndTime or UserName at best"
                 ) from error
-            if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT") or any(t.__name__ in _OUTAGES for t in type(cause).mro()):
+            is_outage = any(kind.__name__ in _OUTAGES for kind in type(cause).mro())
+            if is_outage or code in ("SQLITE_NOTADB", "SQLITE_CORRUPT", _READ_ONLY):
                 reason = str(cause).partition("\n")[0]
                 raise ServiceUnavailable(f"the database cannot be used now: {reason}") from error
             raise

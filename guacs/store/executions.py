@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, select
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
@@ -192,6 +192,15 @@ def anonymise_runs(connection: Connection, runs: Sequence[Record], rename: Calla
 def remove_waiting(connection: Connection, user: str) -> None:
     """After `anonymise_runs`: delete what a person added for jobs that the service never heard of."""
     connection.execute(delete(executions).where(executions.c.owner == user))
+
+
+def remove_jobless(connection: Connection, before: int) -> None:
+    """Delete the executions from before then whose job has no run."""
+    has_run = (
+        exists().where(runs.c.job_id == executions.c.job_id, runs.c.source == executions.c.source)
+        for runs in (history, open_runs)
+    )
+    connection.execute(delete(executions).where(executions.c.start_time < before, *(~each for each in has_run)))
 
 
 def _blocks_of(run: Record) -> list[ColumnElement[bool]]:

@@ -10,35 +10,32 @@ from guacs.protocol.record import FIELDS, Record
 from guacs.store.database import Database
 from guacs.store.projection import Projection, Scope
 from guacs.store.rows import from_row, to_seconds
+from guacs.store.snapshots import ROWS_PER_PAGE, Page, read_rows
 from guacs.store.tables import daily_totals, history
 
 RECORD_COLUMNS = [history.c[field.attribute] for field in FIELDS]
 DOCUMENT_ORDER = (history.c.end_time, history.c.job_id, history.c.id)
-_PAGE = 1000
 _ANY_ZONES_DAY = 2 * 86_400
 
 
 def records(
     database: Database, scope: Scope, *, newest_first: bool = False, offset: int = 0, limit: int | None = None
 ) -> Iterator[Record]:
-    """The records as the view shows them, by EndTime and JobId.
+    """The records as the view shows them, by EndTime and JobId, all as they were at one moment."""
+    for row in read_rows(database, lambda connection: _pages(connection, scope, newest_first, offset, limit)):
+        if (record := scope.view.cut(from_row(row))) is not None:
+            yield record
 
-    Each page is a short transaction that starts after the last one's key, so a slow reader holds nothing open.
-    """
+
+def _pages(connection: Connection, scope: Scope, newest_first: bool, offset: int, limit: int | None) -> Iterator[Page]:
     order = [column.desc() if newest_first else column for column in DOCUMENT_ORDER]
-    conditions: list[ColumnElement[bool]] | None = None
+    conditions = scope.conditions(Projection(connection, history, scope.view)) + _span_of_source(connection, scope)
     after: list[ColumnElement[bool]] = []
     while limit is None or limit > 0:
-        size = _PAGE if limit is None else min(_PAGE, limit)
-        with database.read() as connection:
-            if conditions is None:
-                conditions = scope.conditions(Projection(connection, history, scope.view))
-                conditions += _span_of_source(connection, scope)
-            page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
-            rows = connection.execute(page.limit(size).offset(offset)).all()
-        for row in rows:
-            if (record := scope.view.cut(from_row(row))) is not None:
-                yield record
+        size = ROWS_PER_PAGE if limit is None else min(ROWS_PER_PAGE, limit)
+        page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
+        rows = connection.execute(page.limit(size).offset(offset)).all()
+        yield rows
         if len(rows) < size:
             return
         offset, limit = 0, None if limit is None else limit - size

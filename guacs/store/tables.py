@@ -1,6 +1,6 @@
 """The tables of usage records and their delivery. Times are seconds since 1970, so both databases treat them alike."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.types import TypeEngine
 
 from guacs.protocol.record import FIELDS
@@ -73,6 +73,32 @@ forgotten = Table(
     Column("alias", TEXT, nullable=False),
     Column("until", BigInteger, nullable=False),
 )
+
+# Digests, in lower case, by which those names are found inside other text
+forgotten_words = Table(
+    "forgotten_words",
+    metadata,
+    Column("digest", TEXT, primary_key=True),
+    Column("alias", TEXT, primary_key=True),
+    Column("length", BigInteger, nullable=False),
+)
+
+# Their runs, for logs that name the person otherwise or not at all. Every text but the alias is a digest.
+forgotten_runs = Table(
+    "forgotten_runs",
+    metadata,
+    Column("job", TEXT, primary_key=True),
+    Column("digest", TEXT, primary_key=True),
+    Column("alias", TEXT, nullable=False),
+    Column("source", TEXT, nullable=False),
+    Column("cluster", TEXT),
+    Column("login", TEXT),
+    Column("start_time", BigInteger),
+    Column("end_time", BigInteger),
+)
+
+# Empty, but for a moment during a health check
+write_probe = Table("write_probe", metadata, Column("data", LargeBinary, nullable=False))
 
 capacities = Table(
     "capacities",
