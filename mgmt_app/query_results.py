@@ -70,7 +70,8 @@ def _values(node: QueryResult) -> dict[str, object]:
         return {"Value": node}
     name = local_name(node)
     if not len(node) and not node.attrib:
-        return {name: FIELD[name].parse(node.text) if name in FIELD and node.tag == G + name else node.text}
+        is_typed = name in FIELD and node.tag == G + name and not FIELD[name].kind.is_text
+        return {name: FIELD[name].parse(node.text) if is_typed else node.text}
     parts = {local_name(child): child.text for child in node if not len(child) and not child.attrib}
     if len(parts) == len(node) and not node.attrib:
         return dict(parts)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.markup import Element, leaf, local_name
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.markup import Element, leaf
 from guacs.protocol.record import Field
+from guacs.protocol.unknown import Skipped, known_fields
 from guacs.protocol.values import BYTES, COUNT, TIME, text_kind
 
 NODE_CAPACITY = "NodeCapacity"
@@ -45,14 +45,9 @@ def capacity_xml(capacity: NodeCapacity) -> str:
     return f"<g:{NODE_CAPACITY}>{capacity_fields_xml(capacity)}</g:{NODE_CAPACITY}>"
 
 
-def read_capacity(element: Element) -> NodeCapacity:
-    values: dict[str, Any] = {}
-    for child in element:
-        name = local_name(child)
-        if (field := _BY_LOWER_CASE.get(name.lower())) is None:
-            advice = suggestion(name, (each.name for each in CAPACITY_FIELDS))
-            raise InvalidValue(f"{quoted(name)} is not a field of {NODE_CAPACITY}; {advice}")
-        values[field.attribute] = field.parse(child.text)
+def read_capacity(element: Element, skipped: Skipped | None = None) -> NodeCapacity:
+    known = known_fields(element, _BY_LOWER_CASE, skipped)
+    values = {field.attribute: field.parse(child.text) for field, child in known}
     for field in _REQUIRED:
         if values.get(field.attribute) is None:
             raise InvalidValue(f"{NODE_CAPACITY} needs {field.name}")

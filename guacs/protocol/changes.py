@@ -58,4 +58,5 @@ def read_change_page(response: Element) -> ChangePage:
         return None if element is None else read_record(element)
 
     changes = [Change(side(change, "Old"), side(change, "New")) for change in response.iterchildren(f"{G}Change")]
+    changes = [change for change in changes if change.old or change.new]
     return ChangePage(changes, child_text(response, "Cursor") or "", is_true(child_text(response, "More")))

@@ -1,5 +1,6 @@
 """A client of one GUACS service."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -9,15 +10,20 @@ from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, capacity_xml, r
 from guacs.protocol.changes import ChangePage, RunningJob, read_change_page, read_running_job
 from guacs.protocol.connection import Connection
 from guacs.protocol.disclosure import Disclosure, read_disclosure
+from guacs.protocol.errors import InvalidEvent
 from guacs.protocol.events import JOB_HISTORY, Event, Receipt
 from guacs.protocol.markup import Element, is_true, leaf, tag
 from guacs.protocol.namespaces import XPATH_DIALECT, G
-from guacs.protocol.record import Record
+from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.record_xml import event_xml, read_record
 from guacs.protocol.selection import EVERYTHING, Selection, selection_xml
 from guacs.protocol.usage import Summary, read_summary
 
 QueryResult = Record | Element | float | str | bool
+
+_SINCE_0_1 = "|".join(field.name for field in FIELDS[FIELD["Cluster"].position :])
+_REFUSED_BY_0_1 = re.compile(f'"({_SINCE_0_1})" is not a field of the record')
+_LATER_FIELD = re.compile(rf"<g:({_SINCE_0_1})>[^<]*</g:\1>")
 
 
 class Client:
@@ -59,7 +65,18 @@ class Client:
         """SetResourceProperties with values that are XML already."""
         if not values:
             return Receipt()
-        request = tag("rp:SetResourceProperties", tag("rp:Update", "".join(values)))
+        try:
+            return self._set("".join(values), notify)
+        except InvalidEvent as refusal:
+            # 0.1.0 refuses a field that it does not know, where its successors skip it.
+            if not _REFUSED_BY_0_1.match(refusal.cause):
+                raise
+        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), notify)
+        self.connection.warn_of_skipped(_LATER_FIELD.findall("".join(values)))
+        return receipt
+
+    def _set(self, values: str, notify: bool) -> Receipt:
+        request = tag("rp:SetResourceProperties", tag("rp:Update", values))
         response = self.connection.call(request, "" if notify else "<g:NoNotify/>")
         counts = response.getroottree().find(f"*/{G}Receipt")
         if counts is None:
@@ -91,7 +108,8 @@ class Client:
     ) -> Iterator[Record]:
         """Finished runs in order of EndTime, as they arrive."""
         options = leaf("g:NewestFirst", newest_first) + leaf("g:Offset", offset) + leaf("g:Limit", limit)
-        return map(read_record, self.connection.stream(tag("g:FindJobs", selection_xml(selection) + options)))
+        request = tag("g:FindJobs", selection_xml(selection) + options)
+        return map(read_record, self.connection.elements(JOB_HISTORY, request))
 
     def summarize(self, by: Sequence[str] = (), selection: Selection = EVERYTHING) -> Summary:
         """Usage grouped by some of `guacs.protocol.usage.KEYS`. With no key there is one group, even of no jobs."""
@@ -99,7 +117,7 @@ class Client:
         return read_summary(self.connection.call(tag("g:SummarizeUsage", selection_xml(selection) + keys)))
 
     def running_jobs(self) -> list[RunningJob]:
-        return [read_running_job(element) for element in self.connection.stream("<g:GetRunningJobs/>")]
+        return list(map(read_running_job, self.connection.elements("RunningJob", "<g:GetRunningJobs/>")))
 
     def changes(self, cursor: str | None = None, limit: int | None = None) -> ChangePage:
         """The history's changes since a page's cursor, or from the beginning."""
@@ -108,10 +126,14 @@ class Client:
         )
 
     def disclosure(self) -> Disclosure:
-        return read_disclosure(self.connection.call(leaf("rp:GetResourceProperty", "g:Disclosure"))[0])
+        [element] = self._values("Disclosure")
+        return read_disclosure(element)
 
     def capacities(self) -> list[NodeCapacity]:
-        return [read_capacity(element) for element in self.get_property(NODE_CAPACITY)]
+        return [read_capacity(element) for element in self._values(NODE_CAPACITY)]
+
+    def _values(self, name: str) -> Iterator[Element]:
+        return (element for element in self.get_property(name) if element.tag == G + name)
 
 
 def _scalar(value: Element) -> float | str | bool:

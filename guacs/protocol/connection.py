@@ -1,8 +1,9 @@
 """SOAP over HTTP to one service: credentials, time-outs, and faults as exceptions."""
 
+import logging
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,9 +11,19 @@ import urllib3
 from lxml import etree
 
 from guacs.protocol import markup
-from guacs.protocol.errors import AccessDenied, GuacsError, InvalidEvent, InvalidValue, ServiceFault, ServiceUnavailable
+from guacs.protocol.errors import (
+    AccessDenied,
+    GuacsError,
+    InvalidEvent,
+    InvalidValue,
+    ServiceFault,
+    ServiceUnavailable,
+    printable,
+)
 from guacs.protocol.markup import Element, local_name
 from guacs.protocol.namespaces import GUACS, NOTIFICATION, PROPERTIES, SOAP11, G
+
+logger = logging.getLogger(__name__)
 
 _ENVELOPE = f'<s:Envelope xmlns:s="{SOAP11}" xmlns:g="{GUACS}" xmlns:rp="{PROPERTIES}" xmlns:wsnt="{NOTIFICATION}">'
 _BODY = f"{{{SOAP11}}}Body"
@@ -33,6 +44,7 @@ class Connection:
         if address.scheme not in ("http", "https") or not address.host:
             raise InvalidValue(f"{url} is not a service's address, such as http://127.0.0.1:8080/guacs")
         self.url = url
+        self._skipped: set[str] = set()
         self._path = address.request_uri if address.path not in (None, "/") else "/guacs"
         self._headers = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '""'}
         if token and (token := token.strip()):
@@ -52,7 +64,9 @@ class Connection:
 
     def call(self, body: str, header: str = "") -> Element:
         """The element in the reply's body."""
-        return self.body_of(self.exchange(_envelope(body, header)))
+        response = self.body_of(self.exchange(_envelope(body, header)))
+        self.warn_of_skipped(response.getroottree().findtext(f"{{{SOAP11}}}Header/{G}Skipped", "").split())
+        return response
 
     def exchange(self, envelope: bytes) -> bytes:
         with self._reply(envelope) as response:
@@ -64,10 +78,26 @@ class Connection:
         except (InvalidValue, TypeError, IndexError):
             raise ServiceFault("Client", f"{self.url} does not answer as a GUACS service; check the URL") from None
 
+    def elements(self, name: str, body: str) -> Iterator[Element]:
+        """Those of a reply's children that have this name of ours."""
+        return (element for element in self.stream(body) if element.tag == G + name)
+
+    def warn_of_skipped(self, names: Iterable[str]) -> None:
+        """Once for each name."""
+        if new := sorted(set(names) - self._skipped):
+            self._skipped.update(new)
+            logger.warning(
+                "warning: %s does not know %s, and stored the rest; upgrade it, or check the spelling, and send again",
+                self.url,
+                printable(", ".join(new)),
+            )
+
     def stream(self, body: str, header: str = "") -> Iterator[Element]:
         """The children of the element in the reply's body, as they arrive, for the thread that takes the first."""
         thread = threading.get_ident()
-        parser = etree.XMLPullParser(events=("start",), tag=_BODY, resolve_entities=False, no_network=True)
+        parser = etree.XMLPullParser(
+            events=("start",), tag=_BODY, resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+        )
         soap_body: Element | None = None
         with self._reply(_envelope(body, header)) as response:
             try:
@@ -118,9 +148,9 @@ class Connection:
                 return ServiceUnavailable(f"{self.url} answers with HTTP status {status}")
             return ServiceFault("Client", f"{self.url} answers with HTTP status {status}; check the URL")
         message = fault.findtext("faultstring") or f"HTTP status {status}"
-        detail = fault.find("detail/*")
-        code = (fault.findtext("faultcode") or "").rpartition(":")[2]
-        kind = code if detail is None else local_name(detail)
+        # SOAP 1.1 lets a code be refined after a dot.
+        code = (fault.findtext("faultcode") or "").rpartition(":")[2].partition(".")[0]
+        kind = next((name for name in map(local_name, fault.iterfind("detail/*")) if name.endswith("Fault")), code)
         if kind == "AccessDeniedFault":
             return AccessDenied(message)
         if (event := fault.find(f"detail/*/{G}BadEvent")) is not None:

@@ -129,13 +129,13 @@ def allocation_xml(allocation: Allocation) -> str:
 
 def read_allocation(element: Element) -> Allocation:
     return Allocation(
-        record=read_record(element[0]),
+        record=read_record(element.findall(f"{G}Job")[0]),
         running=is_true(element.get("running")),
         parameters=read_parameters(element),
         executions=[read_execution(each) for each in element.iterfind(f"{G}Execution")],
         period=next(map(read_span, element.iterfind(f"{G}Span")), None),
         nodes=[
-            Node(node.get("name", ""), [read_series(series) for series in node], read_skew(node))
+            Node(node.get("name", ""), list(map(read_series, node.iterfind(f"{G}Series"))), read_skew(node))
             for node in element.iterfind(f"{G}Node")
         ],
         warnings=[warning.text or "" for warning in element.iterfind(f"{G}Warning")],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from guacs.protocol.events import JOB_HISTORY
 from guacs.protocol.markup import Element, is_true, leaf, tag
 from guacs.protocol.namespaces import G
+from guacs.protocol.properties import ACTIONS
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action, View
 
@@ -58,16 +59,22 @@ def disclosure_xml(disclosure: Disclosure) -> str:
     )
 
 
+def _read_permission(element: Element) -> Permission:
+    fields = [field for field in element.iterchildren(f"{G}Field") if field.text in FIELD]
+    return Permission(
+        Action(element.get("action", "")),
+        element.get("property", ""),
+        tuple(field.text or "" for field in fields),
+        tuple(field.text or "" for field in fields if is_true(field.get("pseudonym"))),
+        is_true(element.get("rowRules")),
+    )
+
+
 def read_disclosure(element: Element) -> Disclosure:
     permissions = tuple(
-        Permission(
-            Action(each.get("action", "")),
-            each.get("property", ""),
-            tuple(field.text or "" for field in each),
-            tuple(field.text or "" for field in each if is_true(field.get("pseudonym"))),
-            is_true(each.get("rowRules")),
-        )
+        _read_permission(each)
         for each in element.iterchildren(f"{G}Permission")
+        if each.get("action") in ACTIONS.get(each.get("property", ""), ())
     )
     return Disclosure(
         element.get("site", ""),

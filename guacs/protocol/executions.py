@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from guacs.protocol.errors import InvalidValue, quoted, suggestion
+from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.markup import Element, leaf, local_name, tag
 from guacs.protocol.record import FIELD, Field
+from guacs.protocol.unknown import Skipped, known_fields
 from guacs.protocol.values import TIME, text_kind
 
 _MOST_PARAMETERS = 100
@@ -92,20 +93,20 @@ def entry_xml(entry: Execution | AllocationParameters) -> str:
     return tag(f"g:{type(entry).__name__}", content + parameters_xml(entry.parameters))
 
 
-def read_execution(element: Element) -> Execution:
-    return Execution(**_values(element, _FIELDS), parameters=read_parameters(element))
+def read_execution(element: Element, skipped: Skipped | None = None) -> Execution:
+    return Execution(**_values(element, _FIELDS, skipped), parameters=read_parameters(element))
 
 
-def read_entry(element: Element) -> Execution | AllocationParameters:
+def read_entry(element: Element, skipped: Skipped | None = None) -> Execution | AllocationParameters:
     """An entry that is complete enough to be stored."""
     match local_name(element):
         case "AllocationParameters":
-            values = _values(element, _ALLOCATION_FIELDS)
+            values = _values(element, _ALLOCATION_FIELDS, skipped)
             if not (values.get("job_id") and values.get("time")):
                 raise InvalidValue("AllocationParameters needs a JobId and a Time")
             return AllocationParameters(**values, parameters=read_parameters(element))
         case "Execution":
-            execution = read_execution(element)
+            execution = read_execution(element, skipped)
             if not (execution.job_id and execution.execution_id and execution.start_time):
                 raise InvalidValue("an Execution needs a JobId, an ExecutionId and a StartTime")
             if execution.end_time and execution.end_time < execution.start_time:
@@ -115,14 +116,6 @@ def read_entry(element: Element) -> Execution | AllocationParameters:
             raise InvalidValue(f"{quoted(other)} is neither an Execution nor AllocationParameters")
 
 
-def _values(element: Element, fields: list[Field]) -> dict[str, Any]:
-    by_name = {each.name.lower(): each for each in fields}
-    values = {}
-    for child in element:
-        if (name := local_name(child)) == "Parameter":
-            continue
-        if (known := by_name.get(name.lower())) is None:
-            advice = suggestion(name, [*(each.name for each in fields), "Parameter"])
-            raise InvalidValue(f"{quoted(name)} is not a field of {local_name(element)}; {advice}")
-        values[known.attribute] = known.parse(child.text)
-    return values
+def _values(element: Element, fields: list[Field], skipped: Skipped | None) -> dict[str, Any]:
+    known = known_fields(element, {each.name.lower(): each for each in (*fields, _PARAMETER_VALUE)}, skipped)
+    return {each.attribute: each.parse(child.text) for each, child in known if each is not _PARAMETER_VALUE}

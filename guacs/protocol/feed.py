@@ -4,13 +4,14 @@ import contextlib
 import queue
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 from urllib.parse import urlsplit
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import GuacsError, InvalidValue, ServiceFault
-from guacs.protocol.notifications import Notification
+from guacs.protocol.notifications import TOPICS, Notification
 from guacs.protocol.receiver import Receiver
 from guacs.protocol.subscriber import Subscriber
 
@@ -42,6 +43,7 @@ class Feed:
         self._subscription: str | None = None
         self._renew_at = 0.0
         self._last_sequence = 0
+        self._after_gap = False
         self._seen: OrderedDict[str, None] = OrderedDict()
 
     def __enter__(self) -> Self:
@@ -81,7 +83,8 @@ class Feed:
                     raise
                 self._release()
                 arrived = []
-            fresh = [each for each in arrived if each.subscription == self._subscription_id and self._is_new(each)]
+            ours = (each for each in arrived if each.subscription == self._subscription_id)
+            fresh = list(self._of_known_topics(filter(self._is_new, ours)))
             if fresh or time.monotonic() >= deadline:
                 return fresh
 
@@ -123,6 +126,13 @@ class Feed:
         if len(self._seen) > _REMEMBERED_IDS:
             self._seen.popitem(last=False)
         return True
+
+    def _of_known_topics(self, notifications: Iterable[Notification]) -> Iterator[Notification]:
+        for each in notifications:
+            self._after_gap |= each.after_gap
+            if each.topic in TOPICS:
+                yield replace(each, after_gap=True) if self._after_gap else each
+                self._after_gap = False
 
     def _release(self) -> None:
         # What cannot be given back expires by itself.

@@ -36,16 +36,16 @@ class Monitoring:
         return int(self._connection.call(tag("g:RemoveEntry", names)).get("removed", 0))
 
     def correlate(self, filters: Filters) -> list[Allocation]:
-        return [read_allocation(element) for element in self._connection.stream(filters_xml(filters))]
+        return list(map(read_allocation, self._connection.elements("Allocation", filters_xml(filters))))
 
     def host_series(
         self, host: str, since: datetime, until: datetime, metrics: Sequence[str] = (), points: int = USUAL_POINTS
     ) -> list[Series]:
         """A whole node's metrics, whatever ran there. It needs a view of NodeSamples with every row and ExecHost."""
         asked = leaf("g:Host", host) + span_xml(since, until) + metrics_xml(tuple(metrics)) + leaf("g:Points", points)
-        return [read_series(element) for element in self._connection.stream(tag("g:GetHostSamples", asked))]
+        return list(map(read_series, self._connection.elements("Series", tag("g:GetHostSamples", asked))))
 
     def hosts(self, since: datetime, until: datetime) -> list[HostActivity]:
         """The hosts that reported in a period, by name. It needs the same view as `host_series`."""
         request = tag("g:GetReportingHosts", span_xml(since, until))
-        return [read_host_activity(element) for element in self._connection.stream(request)]
+        return list(map(read_host_activity, self._connection.elements("HostActivity", request)))

@@ -9,9 +9,11 @@ from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import Event
 from guacs.protocol.markup import Element, escape, local_name
 from guacs.protocol.record import FIELDS, Field, Record, field_named
+from guacs.protocol.unknown import Skipped, known_fields
 from guacs.protocol.values import TIME
 
 _REMEMBERED_VALUES, _SHORT = 2048, 256
+_BY_LOWER_CASE = {field.name.lower(): field for field in FIELDS}
 _tag_of, _text_of = attrgetter("tag"), attrgetter("text")
 
 
@@ -63,9 +65,16 @@ class _Parsed(dict[str | None, Any]):
 _READERS = [_Parsed(field).__getitem__ if _recurs(field) else field.parse for field in FIELDS]
 
 
-def read_record(element: Element) -> Record:
+def read_record(element: Element, skipped: Skipped | None = None) -> Record:
     """The record in an element's children, whose names may be in any letter case and any namespace."""
-    children = element[:]
+    try:
+        return _read_fields(element[:])
+    except (KeyError, InvalidValue):
+        # Sifting only now keeps the usual record quick.
+        return _read_fields([child for _, child in known_fields(element, _BY_LOWER_CASE, skipped)])
+
+
+def _read_fields(children: list[Element]) -> Record:
     readers, in_order = _layout(tuple(map(_tag_of, children)))
     if any(map(len, children)):
         raise InvalidValue(f"{field_named(local_name(next(filter(len, children)))).name} holds elements, not text")
@@ -78,7 +87,7 @@ def _layout(tags: tuple[str, ...]) -> tuple[list[Callable[[str | None], Any]], C
     places: dict[int, int] = {}
     readers = []
     for place, tag in enumerate(tags):
-        field = field_named(str(tag).rpartition("}")[2])
+        field = _BY_LOWER_CASE[str(tag).rpartition("}")[2].lower()]
         is_first = places.setdefault(field.position, place) == place
         readers.append(_READERS[field.position] if is_first else partial(_refuse_repeat, field))
     return readers, itemgetter(*(places.get(each.position, -1) for each in FIELDS))

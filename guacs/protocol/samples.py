@@ -12,6 +12,7 @@ from typing import NamedTuple
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.markup import Element, escape, leaf, local_name, tag
 from guacs.protocol.record import FIELD, Field
+from guacs.protocol.unknown import Skipped
 from guacs.protocol.values import COUNT, TIME, format_time, text_kind
 
 LONGEST_INTERVAL = 3600
@@ -112,15 +113,15 @@ def readings_xml(samples: Iterable[Sample]) -> Iterator[str]:
         yield tag("g:Reading", values, host=host, time=format_time(time), interval=interval, job=job, source=source)
 
 
-def read_readings(request: Element, receipt: SampleReceipt) -> Iterator[Sample]:
+def read_readings(request: Element, receipt: SampleReceipt, skipped: Skipped | None = None) -> Iterator[Sample]:
     """The good samples. The bad ones are counted in the receipt."""
-    for reading in request:
+    for reading in _children(request, "Reading", skipped):
         try:
             host, time, interval, job, source = _heading(reading)
         except InvalidValue as error:
             receipt.reject(str(error), len(reading) or 1)
             continue
-        for element in reading:
+        for element in _children(reading, "Sample", skipped):
             try:
                 metric = check_metric(element.get("metric", ""))
                 yield Sample(host, time, metric, parse_value(metric, element.text), interval, job, source)
@@ -128,9 +129,15 @@ def read_readings(request: Element, receipt: SampleReceipt) -> Iterator[Sample]:
                 receipt.reject(f"{quoted(host)}: {error}")
 
 
+def _children(parent: Element, name: str, skipped: Skipped | None) -> list[Element]:
+    wanted = parent.findall(f"{{*}}{name}")
+    if skipped is not None and len(wanted) < len(parent):
+        for other in sorted(set(map(local_name, parent)) - {name}):
+            skipped.note(other)
+    return wanted
+
+
 def _heading(reading: Element) -> tuple[str, datetime, int, str | None, str | None]:
-    if local_name(reading) != "Reading":
-        raise InvalidValue(f"{quoted(local_name(reading))} is not a Reading")
     host, time = HOST.parse(reading.get("host")), _TIME.parse(reading.get("time"))
     if host is None or time is None or len(host.split()) > 1:
         raise InvalidValue("a Reading needs one host and a time")
@@ -149,5 +156,5 @@ def sample_receipt_xml(receipt: SampleReceipt) -> str:
 
 def read_sample_receipt(response: Element) -> SampleReceipt:
     added, duplicates, rejected = (int(response.get(name, 0)) for name in ("added", "duplicates", "rejected"))
-    problems, skew = [problem.text or "" for problem in response], response.get("skew")
+    problems, skew = [problem.text or "" for problem in response.iterfind("{*}Problem")], response.get("skew")
     return SampleReceipt(added, duplicates, rejected, problems, None if skew is None else int(skew))

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from guacs.protocol.markup import Element, is_true, tag
+from guacs.protocol.namespaces import G
 from guacs.protocol.values import format_time, parse_time
 
 
@@ -64,7 +65,8 @@ def series_xml(series: Series) -> str:
 
 
 def read_series(element: Element) -> Series:
-    columns = (map(kind, (column.text or "").split()) for kind, column in zip(_TYPES, element, strict=True))
+    texts = (element.findtext(G + name, "") for name in _COLUMNS)
+    columns = (map(kind, text.split()) for kind, text in zip(_TYPES, texts, strict=True))
     points = list(map(Point._make, zip(*columns, strict=True)))
     return Series(element.get("metric", ""), is_true(element.get("wholeNode")), points)
 
@@ -87,4 +89,5 @@ def host_activity_xml(activity: HostActivity) -> str:
 
 
 def read_host_activity(element: Element) -> HostActivity:
-    return HostActivity(element.get("host", ""), [read_span(span) for span in element], read_skew(element))
+    spans = [read_span(span) for span in element.iterfind(f"{G}Span")]
+    return HostActivity(element.get("host", ""), spans, read_skew(element))

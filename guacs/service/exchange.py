@@ -20,7 +20,6 @@ from guacs.service.runtime import Runtime
 logger = logging.getLogger(__name__)
 
 _CHUNK_CHARACTERS = 1 << 17
-_FAULT_ACTION = "http://docs.oasis-open.org/wsrf/fault"
 _AUDITED_PARTS = 40
 
 
@@ -65,7 +64,7 @@ class Exchange:
         self.runtime.metrics.refusals.labels(refusal.name.partition(":")[2]).inc()
         self.finish(str(refusal))
         generation = self.envelope.generation if self.envelope else FINAL
-        start, end = self._envelope(_FAULT_ACTION)
+        start, end = self._envelope(refusal.action)
         fault = refusal.xml(self.soap, generation, self.operation.standard if self.operation else "rp")
         return iter([f"{start}{fault}{end}".encode()])
 

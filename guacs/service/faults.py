@@ -28,6 +28,13 @@ class Refusal(GuacsError):
         self.name, self.ours, self.code = name, ours, code
         self.detail = _CHANGE_FAILURE if name in _SET_FAULTS else detail
 
+    @property
+    def action(self) -> str:
+        """For WS-Addressing. It follows the standard that defines the fault, and not that of the operation."""
+        if self.code not in _SOAP_1_2_CODES:
+            return f"{ns.WSA}/soap/fault"
+        return f"http://docs.oasis-open.org/{'wsn' if self.name.startswith('wsnt:') else 'wsrf'}/fault"
+
     def http_status(self, soap: Soap) -> int:
         return 400 if soap is not SOAP_1_1 and self.code == "Client" else 500
 

@@ -6,10 +6,11 @@ from guacs.protocol import namespaces as ns
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, read_capacity
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, quoted, suggestion
 from guacs.protocol.events import JOB_HISTORY, Event, Receipt, Topic
-from guacs.protocol.markup import Element, local_name, tag
+from guacs.protocol.markup import Element, leaf, local_name, tag
 from guacs.protocol.notifications import TOPICS
 from guacs.protocol.record import FIELDS, Record
 from guacs.protocol.record_xml import read_record
+from guacs.protocol.unknown import Skipped
 from guacs.protocol.view import Action, View
 from guacs.service.document import Document
 from guacs.service.faults import Refusal
@@ -24,7 +25,8 @@ _READ_ONLY = "rp:UnableToModifyResourcePropertyFault"
 
 def set_properties(request: Request) -> Reply:
     runtime = request.runtime
-    events, indexes, capacities = _read(request)
+    skipped = Skipped()
+    events, indexes, capacities = _read(request, skipped)
     notify = request.envelope.header("NoNotify") is None
     receipt = Receipt()
     with runtime.database.write() as connection:
@@ -42,10 +44,10 @@ def set_properties(request: Request) -> Reply:
     counts = asdict(receipt)
     for result in ("added", "corrected", "unchanged"):
         runtime.metrics.records.labels(result).inc(counts[result])
-    return Reply("<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts))
+    return Reply("<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts) + skipped.header_xml())
 
 
-def _read(request: Request) -> tuple[list[Event], list[int], list[NodeCapacity]]:
+def _read(request: Request, skipped: Skipped) -> tuple[list[Event], list[int], list[NodeCapacity]]:
     """The events, the place of each among the request's values, and the capacities."""
     events, indexes, capacities = [], [], []
     granted: dict[str, tuple[str, View]] = {}
@@ -54,9 +56,9 @@ def _read(request: Request) -> tuple[list[Event], list[int], list[NodeCapacity]]
         name, view = granted.get(full_name) or granted.setdefault(full_name, _settable(request, element, index))
         try:
             if name == NODE_CAPACITY:
-                capacities.append(read_capacity(element))
+                capacities.append(read_capacity(element, skipped))
                 continue
-            record = read_record(element)
+            record = read_record(element, skipped)
             _check_granted(view, name, record)
             sourced = record if record.source else record._replace(source=request.caller.name)
             events.append(Event(_TOPICS[name], sourced))
@@ -95,8 +97,9 @@ def _settable(request: Request, element: Element, index: int) -> tuple[str, View
         raise Refusal(_READ_ONLY, f"event at index {index}: JobHistory cannot be set; {advice}")
     if {element.tag, ns.G + written} & Document(request).properties.keys():
         raise Refusal(_READ_ONLY, f"event at index {index}: {written} cannot be set")
-    problem = f"event at index {index}: {quoted(written)} is not a property; {suggestion(written, TOPICS)}"
-    raise Refusal("rp:InvalidResourcePropertyQNameFault", problem)
+    cause = f"{quoted(written)} is not a property; {suggestion(written, TOPICS)}"
+    named = leaf("g:BadEvent", cause, index=index)  # so that a publisher sets this one aside and carries on
+    raise Refusal("rp:InvalidResourcePropertyQNameFault", f"event at index {index}: {cause}", ours=named)
 
 
 def _require_a_writer(request: Request) -> None:

@@ -12,6 +12,7 @@ from guacs.protocol.monitoring import MOST_SAMPLES
 from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
 from guacs.protocol.record import Field
 from guacs.protocol.samples import Sample, SampleReceipt, read_readings, sample_receipt_xml
+from guacs.protocol.unknown import Skipped
 from guacs.protocol.values import TIME, format_time
 from guacs.protocol.view import Action
 from guacs.service.operation import Operation, Reply, Request
@@ -28,10 +29,11 @@ def add_samples(request: Request) -> Reply:
         raise LimitExceeded(f"the request has {count:,} samples, and the limit is {MOST_SAMPLES:,}; send several")
     if senders_now := _NOW.parse(request.body.get("now")):
         receipt.skew = int(senders_now.timestamp()) - int(now)
-    samples = list(_timely(read_readings(request.body, receipt), now, runtime.samples.keep_days, receipt))
+    skipped = Skipped()
+    samples = list(_timely(read_readings(request.body, receipt, skipped), now, runtime.samples.keep_days, receipt))
     with runtime.database.write() as connection:
         store_samples(connection, samples, receipt)
-    return Reply(sample_receipt_xml(receipt))
+    return Reply(sample_receipt_xml(receipt), skipped.header_xml())
 
 
 def _timely(samples: Iterable[Sample], now: float, keep_days: int, receipt: SampleReceipt) -> Iterator[Sample]:
@@ -48,16 +50,16 @@ def add_executions(request: Request) -> Reply:
     writer, runtime = _writer(request), request.runtime
     if len(request.body) > (limit := runtime.limits.events_a_request):
         raise LimitExceeded(f"the request has {len(request.body):,} entries, and the limit is {limit:,}; send several")
-    entries = []
+    entries, skipped = [], Skipped()
     for index, element in enumerate(request.body):
         try:
-            entry = read_entry(element)
+            entry = read_entry(element, skipped)
         except InvalidValue as error:
             raise InvalidEvent(index, str(error)) from None
         entries.append(entry if entry.source else replace(entry, source=writer.name))
     with runtime.database.write() as connection:
         waiting = store_executions(connection, runtime.database, entries, writer)
-    return Reply(tag("g:AddExecutionsResponse", waiting=waiting))
+    return Reply(tag("g:AddExecutionsResponse", waiting=waiting), skipped.header_xml())
 
 
 def remove_entry(request: Request) -> Reply:

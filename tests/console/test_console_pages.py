@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
+from guacs.protocol.record import FIELDS
 from tests.console.consoles import LOGS
 from tests.console.lab import HOSTILE_HOST, HOSTILE_NAME, HOSTILE_PROJECT, HOSTILE_USER, KINETICS_RUNS
 from tests.console.reading import column, drawn, rows, settled, tile
@@ -199,7 +200,7 @@ def test_another_view_says_what_is_withheld_from_it(page, grid):
 
     page.get_by_role("link", name="Sites").click()
     expect(page.locator("h1")).to_have_text("Sites")
-    assert Counter(column(page, "Fields disclosed", "Lab")) == {"shown": 9, "withheld": 19}
+    assert Counter(column(page, "Fields disclosed", "Lab")) == {"shown": 9, "withheld": len(FIELDS) - 9}
     assert [(row["Source"], row["Jobs"]) for row in rows(page, "Sources at Company")] == [("ourgrid", "20")]
 
     page.goto(f"{grid.url}/job?view=partner&site=Lab&id=wide")

@@ -18,6 +18,7 @@ from guacs.protocol import namespaces as ns
 from guacs.protocol.record_xml import event_xml
 from guacs.protocol.soap import SOAP_1_2
 from tests.support.needs import CHECKOUT, programs, shared
+from tests.support.newer import Newer, as_the_schemas_allow
 from tests.support.postgresql import free_port
 from tests.support.records import ended
 from tests.support.soap import call, official_files, send, subscribe
@@ -25,10 +26,20 @@ from tests.support.soap import call, official_files, send, subscribe
 EXAMPLES = CHECKOUT / "examples"
 
 
-def test_the_partner_script_performs_every_operation_from_the_wsdl_alone(site):
+@pytest.fixture(params=[None, as_the_schemas_allow], ids=["today", "with later fields"])
+def address(request, site):
+    if request.param is None:
+        yield site.url
+    else:
+        with Newer(site, request.param) as newer:
+            yield newer.url
+
+
+def test_the_partner_script_performs_every_operation_from_the_wsdl_alone(site, address):
     assert "schemaLocation" not in requests.get(f"{site.url}?wsdl", timeout=30).text
     script = EXAMPLES / "partner.py"
-    done = subprocess.run([sys.executable, script], env=site.environment(), capture_output=True, text=True)
+    environment = {**site.environment(), "GUACS_URL": address}
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[1:] == [
         "notified: g:JobFailed 42 number 1",
@@ -45,14 +56,16 @@ def test_the_partner_script_performs_every_operation_from_the_wsdl_alone(site):
     ]
 
 
-def test_a_client_that_cxf_generates_from_our_wsdl_queries_and_subscribes(site, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("address", [as_the_schemas_allow], indirect=True, ids=["with later fields"])
+def test_a_client_that_cxf_generates_from_our_wsdl_queries_and_subscribes(site, address, tmp_path):
     [maven] = programs("mvn")
     project = shutil.copytree(EXAMPLES / "java-partner", tmp_path / "project")
     consumer = f"http://127.0.0.1:{free_port()}/consumer"
     token = site.add_caller("java", "--role", "University", "--notify", consumer)
     site.client("Publisher").publish([ended("old", status="failed")])
     command = [maven, "-q", "-B", "compile", "exec:java", f"-Dexec.args={consumer}"]
-    environment = {**os.environ, "GUACS_URL": site.url, "GUACS_TOKEN": token}
+    environment = {**os.environ, "GUACS_URL": address, "GUACS_TOKEN": token}
     lines = []
     with subprocess.Popen(command, cwd=project, env=environment, stdout=subprocess.PIPE, text=True) as java:
         try:

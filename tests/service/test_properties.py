@@ -183,7 +183,6 @@ def test_the_papers_figures_are_accepted_as_printed(service):
         ("<g:Disk>560", "<g:Disk>1.000", 'Disk "1.000" is ambiguous'),
         ("<g:Status>completed", "<g:Status>failed", 'Status "failed" contradicts'),
         ("<g:EndTime>2026-03", "<g:EndTime>2026-13", 'EndTime "2026-13'),
-        ("<g:Gpus>1</g:Gpus>", "<g:Gpu>1</g:Gpu>", "did you mean Gpus"),
     ],
 )
 def test_one_bad_event_is_named_and_its_batch_stores_nothing(service, good, bad, words):

@@ -32,7 +32,8 @@ def guacs(*arguments, status=0, **options):
 
 
 class Site:
-    def __init__(self, folder, name="University A", timezone="UTC", database=None, exists=False):
+    def __init__(self, folder, name="University A", timezone="UTC", database=None, exists=False, program=GUACS):
+        self._program = program
         self.folder = folder
         self.log = folder / "service.log"
         self.url = None
@@ -62,7 +63,7 @@ class Site:
         """Start the service, on the port that it had before."""
         earlier = self.log.stat().st_size if self.log.exists() else 0
         with self.log.open("ab") as log:
-            command = [*GUACS, "serve", "--site", self.folder, "--port", str(self.port), *options]
+            command = [*self._program, "serve", "--site", self.folder, "--port", str(self.port), *options]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
 
         def announced():
