@@ -11,7 +11,7 @@ from guacs.protocol import namespaces as ns
 from guacs.protocol.capacity import NodeCapacity
 from guacs.protocol.feed import Feed
 from guacs.protocol.notifications import read_notifications
-from guacs.protocol.record import CORE_FIELDS
+from guacs.protocol.record import CORE_FIELDS, FIELDS
 from guacs.protocol.soap import DRAFT, SOAP_1_2
 from tests.support.postgresql import free_port
 from tests.support.records import at, ended, event
@@ -56,7 +56,7 @@ def test_a_subscriber_gets_its_topic_in_order_completed_and_cut_to_its_view(serv
     assert (first.topic, first.value.user_name, first.value.status) == ("JobFailed", "alice", "failed")
     assert (first.sequence, second.sequence) == (1, 2)
     assert first.id != second.id
-    assert [value is not None for value in second.value] == [True] * len(CORE_FIELDS) + [False] * 9
+    assert [value is not None for value in second.value] == [field in CORE_FIELDS for field in FIELDS]
 
 
 def test_only_a_change_that_the_subscriber_can_see_is_sent_and_a_correction_has_the_old_value(
