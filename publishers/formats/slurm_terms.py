@@ -1,8 +1,10 @@
 """What Slurm's logs have in common. They must agree on a run's values, or each would correct the other."""
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 from guacs.protocol.errors import InvalidValue, quoted
 from publishers.formats import spellings
@@ -26,9 +28,12 @@ _OUTCOMES: dict[str, Outcome] = {
     "REQUEUE_HOLD": spellings.REQUEUED,
     "RESIZING": ("aborted", None),  # the run goes on, at its new size, in another record
 }
-_NO_NODES = {"", "(null)", "None assigned", "None", "N/A"}
+_NO_NODES = {"", "(null)", "(unknown)", "None assigned", "None", "N/A"}
 _A_YEAR = 365 * 86400  # the limit that backfill gives to a job that has none
 _MOST_NAMES = 200_000
+_NO_VALUE = 2**62  # Slurm's marks for "not known" lie above it
+# 7696487 is the number that Slurm makes of the name gpu, and writes where it has lost the name.
+_GPU_GRES = re.compile(r"(?:gres[:/])?(?:gpu|7696487)(?::(?!\d+(?:\(|$))([^:=(]+))?(?:[:=](\d{1,9}))?(?:\(.*)?")
 _HOST = re.compile(r"(?:[^,\[]|\[[^\]]*\])+")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18})(?::([1-9]\d{0,17}))?)?")
@@ -70,6 +75,68 @@ def trackable(tres: str) -> tuple[int | None, int | None]:
             count = count_in(name.rpartition(":")[2])
             by_model += 1 if count is None else count
     return memory, total if total is not None else by_model or None
+
+
+class Resources(NamedTuple):
+    cpus: int | None = None
+    nodes: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    gpu_model: str | None = None
+    billing: Decimal | None = None
+    energy: int | None = None
+
+
+@lru_cache(maxsize=4096)
+def resources(tres: str) -> Resources:
+    """What a list such as `billing=4,cpu=2,gres/gpu=2,gres/gpu:a100=2,mem=500M,node=1` names."""
+    amounts = {name: amount for name, _, amount in (entry.partition("=") for entry in tres.split(","))}
+    models = {name[9:]: count(amount) or 0 for name, amount in amounts.items() if name.startswith("gres/gpu:")}
+    gpus, billing = count(amounts.get("gres/gpu")), count(amounts.get("billing"))
+    return Resources(
+        cpus=count(amounts.get("cpu")),
+        nodes=count(amounts.get("node")),
+        memory=size_bytes(amounts.get("mem"), bare=MIB),
+        gpus=sum(models.values()) or None if gpus is None else gpus,
+        gpu_model=_model(models),
+        billing=None if billing is None else Decimal(billing),
+        energy=joules(amounts.get("energy")),
+    )
+
+
+@lru_cache(maxsize=1024)
+def gres_gpus(gres: str, nodes: int | None) -> tuple[int | None, str | None]:
+    """The number and model of GPUs in a list from before 20.11, such as `gpu:k80:4` or `PER_NODE:gpu:2`.
+
+    A count with no prefix is the job's total. One for each task or socket gives None, as the logs count neither.
+    """
+    per, counts = "JOB", dict[str, dict[str, int]]()
+    for entry in gres.split(","):
+        if entry.startswith("PER_"):
+            per, _, entry = entry[4:].partition(":")
+        if gpu := _GPU_GRES.fullmatch(entry):
+            models = counts.setdefault(per, {})
+            models[gpu[1] or ""] = models.get(gpu[1] or "", 0) + int(gpu[2] or 1)
+    for per, times in (("JOB", 1), ("NODE", nodes)):
+        if per in counts and times:
+            return sum(counts[per].values()) * times, _model(counts[per])
+    return None if counts else 0, None
+
+
+def _model(counts: dict[str, int]) -> str | None:
+    return ",".join(sorted(model for model, gpus in counts.items() if model and gpus)) or None
+
+
+def count(text: str | None) -> int | None:
+    """Slurm writes 2048 as 2K."""
+    number = size_bytes(text) if text and text[-1] in "KMG" else count_in(text)
+    return number if number is not None and number < _NO_VALUE else None
+
+
+def joules(text: str | None) -> int | None:
+    """Here a K is 1000. A site that measures no energy has 0."""
+    energy = size_bytes(text, base=1000)
+    return energy if energy and energy < _NO_VALUE else None
 
 
 def hosts(node_list: str) -> str | None:
