@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,14 +9,14 @@ import urllib3
 
 from mgmt_app.demo.local_site import toml_table, write_federation
 from tests.support.needs import CHECKOUT
-from tests.support.site import GUACS, wait_for
+from tests.support.site import start_guacs, wait_for
 
 LOGS = CHECKOUT / "examples" / "logs"
 
 
 class Console:
     def __init__(self, *options):
-        self._command = [*GUACS, "console", "--port", "0", *map(str, options)]
+        self._command = ["console", "--port", "0", *map(str, options)]
 
     @classmethod
     def of(cls, site, *options, role="Operator"):
@@ -26,7 +25,7 @@ class Console:
     def __enter__(self):
         self._log = tempfile.NamedTemporaryFile()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GUACS_")}
-        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stderr=self._log, env=environment)
+        self.process = start_guacs(self._command, Path(self._log.name), environment)
 
         def announced():
             assert self.process.poll() is None, self.output

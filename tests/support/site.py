@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from guacs.cli import main
 from guacs.protocol.client import Client
+from tests.support.forked import Forked
 
 GUACS = [sys.executable, "-m", "guacs"]
 
@@ -20,7 +21,7 @@ def wait_for(condition, seconds=60, what=None):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
@@ -29,6 +30,15 @@ def guacs(*arguments, status=0, **options):
     result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False, **options)
     assert result.exit_code == status, result.output
     return result
+
+
+def start_guacs(arguments, log, environment=None, program=GUACS):
+    """A command in the background, with its output appended to the file `log`. Benchmarks get a real start."""
+    if program is GUACS and "PYTEST_CURRENT_TEST" in os.environ:
+        return Forked(arguments, log, environment)
+    with log.open("ab") as output:
+        command = [*program, *map(str, arguments)]
+        return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
 
 class Site:
@@ -62,9 +72,8 @@ class Site:
     def start(self, *options):
         """Start the service, on the port that it had before."""
         earlier = self.log.stat().st_size if self.log.exists() else 0
-        with self.log.open("ab") as log:
-            command = [*self._program, "serve", "--site", self.folder, "--port", str(self.port), *options]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+        arguments = ["serve", "--site", self.folder, "--port", str(self.port), *options]
+        self.process = start_guacs(arguments, self.log, program=self._program)
 
         def announced():
             output = self.log.read_bytes()[earlier:].decode()
