@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.state_files import replace_text, sole_use, state_home
+from guacs.protocol.state_files import make_private, private, replace_text, sole_use, state_home
 from publishers.log import Log
 from publishers.parsing import Rejection
 
@@ -33,7 +33,7 @@ class StateFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         refusal = f"another publisher is using {self._folder}; stop it, or give this one its own --state"
-        return sole_use(self._folder / "lock", refusal)
+        return sole_use(self._folder / "lock", refusal, self._file, self.rejects_file)
 
     def load(self) -> dict[str, Any]:
         if not self._file.exists():
@@ -60,8 +60,9 @@ class StateFolder:
         """On disk before this returns, since the position is about to pass them. Each is kept once."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._kept is None:
+            make_private(self.rejects_file)
             self._kept = {_identity(each) for each in self.rejections(strict=False)}
-        with self.rejects_file.open("ab+") as file:
+        with open(self.rejects_file, "ab+", opener=private) as file:
             if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
                 file.write(b"\n")
             for rejection in rejections:

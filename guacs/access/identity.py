@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
+from guacs.protocol.disclosure import ANONYMOUS as ANONYMOUS
+
 DEFAULT_ROLE = "Default"
-ANONYMOUS = "anonymous"  # no registered caller may have this name
 
 _PORTS = {"http": 80, "https": 443}
 

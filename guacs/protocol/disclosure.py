@@ -9,6 +9,8 @@ from guacs.protocol.properties import ACTIONS
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action, View
 
+ANONYMOUS = "anonymous"  # every unknown caller; no registered one may have this name
+
 
 @dataclass(frozen=True)
 class Permission:

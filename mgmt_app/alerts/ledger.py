@@ -43,7 +43,7 @@ class Ledger:
     def __enter__(self) -> Self:
         refusal = f"another `guacs alerts` is using {self._path}; --all lists alerts without it"
         with ExitStack() as stack:
-            stack.enter_context(sole_use(self._path.with_name(f"{self._path.name}.lock"), refusal))
+            stack.enter_context(sole_use(self._path.with_name(f"{self._path.name}.lock"), refusal, self._path))
             self._entries = {(entry.url, *entry.identity): entry for entry in self._read()}
             self._held = stack.pop_all()
         return self

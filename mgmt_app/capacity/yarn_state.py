@@ -52,7 +52,7 @@ class ConfiguredSizes:
 def open_sizes(folder: Path | None, *, read_only: bool) -> Iterator[ConfiguredSizes]:
     folder = folder or state_home() / "capacity"
     refusal = f"another guacs capacity is using {folder}; stop it first, or for another cluster give another --state"
-    with contextlib.nullcontext() if read_only else sole_use(folder / "yarn.lock", refusal):
+    with contextlib.nullcontext() if read_only else sole_use(folder / "yarn.lock", refusal, folder / "yarn.json"):
         yield ConfiguredSizes(folder / "yarn.json")
 
 

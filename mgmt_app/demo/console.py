@@ -35,10 +35,17 @@ def start_console(stage: Stage, views: Sequence[Path], port: int) -> Part:
 
 
 def present(console: Part, *, browse: bool) -> None:
-    address = console.announced(r"http://127\.0\.0\.1:\d+") + "/"
+    address = console.announced(r"http://127\.0\.0\.1:\d+/\?key=\S+(?= )")
     click.echo(f"\nThe console is at {click.style(address, bold=True, underline=True)}")
     click.echo("Ctrl-C stops everything and deletes its data.", err=True)
     has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if browse and has_display and sys.stdout.isatty():
         # Some browsers' commands return only when their window closes.
-        Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        Thread(target=webbrowser.open, args=[_page_leading_to(address, console.log.parent)], daemon=True).start()
+
+
+def _page_leading_to(address: str, private_folder: Path) -> str:
+    """Every user can read the browser's command line, so the key must not be on it."""
+    page = private_folder / "console.html"
+    page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">', encoding="utf-8")
+    return page.as_uri()

@@ -68,7 +68,7 @@ def save_model(model: Model, path: Path) -> None:
     """In one step, since a console may be reading the file."""
     content = asdict(model)
     document = {"format": _FORMAT, "version": _VERSION, "sha256": _digest(content), "model": content}
-    replace_text(path, json.dumps(document, indent=1) + "\n")
+    replace_text(path, json.dumps(document, indent=1) + "\n", shared=True)
 
 
 def load_model(path: Path) -> Model:

@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
 from mgmt_app.answers import Cause
 from mgmt_app.web import plotly_script
+from mgmt_app.web.access_key import KeyCheck
 from mgmt_app.web.desk import Desk, OwnDesks
 from mgmt_app.web.guard import Guard
 from mgmt_app.web.login import Logins, NotLoggedIn
@@ -26,14 +27,16 @@ _LARGEST_FORM = 16_384
 _STATUS_OF_ERROR = {NotFound: 404, AccessDenied: 403, ServiceUnavailable: 503}
 
 
-def application(desks: OwnDesks | Logins, host: str) -> Starlette:
+def application(desks: OwnDesks | Logins, host: str, key: str) -> Starlette:
+    """`key` opens a console that has no login."""
     routes: list[BaseRoute] = [Route(page.path, _endpoint(desks, page)) for page in ROUTES]
     routes += [Route("/_static/plotly.min.js", _plotly), Mount("/_static", _Static(directory=STATIC))]
     if isinstance(desks, Logins):
         routes += _login_routes(desks)
     routes.append(Route("/{path:path}", _no_such_page))
-    own_host = None if isinstance(desks, Logins) else host.lower()
-    return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=own_host)])
+    if isinstance(desks, Logins):
+        return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=None)])
+    return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=host.lower()), Middleware(KeyCheck, key)])
 
 
 def _endpoint(desks: OwnDesks | Logins, page: Page) -> Callable[[Request], Response]:

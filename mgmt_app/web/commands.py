@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, people must log in.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8090, show_default=True, help="0 takes a free one.")
-@click.option("--login", is_flag=True, help="Demand a login on loopback too, as behind a proxy or on a shared machine.")
+@click.option("--login", is_flag=True, help="Demand a login on loopback too, as behind a proxy.")
 @click.option("--tls-cert", type=EXISTING_FILE, help="Serve https with this PEM certificate.")
 @click.option("--tls-key", type=EXISTING_FILE, help="That certificate's key.")
 @click.option("--allow-plain-http", is_flag=True, help="Serve without TLS beyond loopback.")
@@ -31,8 +31,8 @@ def console(
 ) -> None:
     """Show the federation in a browser.
 
-    On loopback it shows what its own credentials may see. With a login, it asks only the home site, with each person's
-    own token.
+    On loopback it shows what its own credentials may see, to whoever has the key in the address that it prints. With a
+    login, it asks only the home site, with each person's own token.
     """
     from guacs.protocol.listening import Address
     from mgmt_app.interruption import until_interrupted

@@ -8,6 +8,7 @@ from threading import Lock
 from starlette.requests import Request
 from starlette.responses import Response
 
+from guacs.protocol.disclosure import ANONYMOUS, Disclosure
 from guacs.protocol.errors import AccessDenied, InvalidValue
 from mgmt_app.federation import Federation
 from mgmt_app.web.desk import Desk
@@ -25,6 +26,7 @@ class NotLoggedIn(Exception):
 @dataclass(frozen=True)
 class _Session:
     desk: Desk
+    disclosure: Disclosure
     ends: float
 
 
@@ -38,7 +40,7 @@ class Logins:
     def desk_of(self, request: Request) -> Desk:
         """The home site has the last word on each request, so a token that is withdrawn there is out at once."""
         self._end_stale()
-        if bearer := _bearer(request):
+        if bearer := bearer_of(request):
             return self._desk_of_program(bearer)
         return self._checked(request.cookies.get(_COOKIE, ""), "cookie")
 
@@ -72,10 +74,13 @@ class Logins:
         if not (session := self._sessions.get(key)):
             raise NotLoggedIn
         try:
-            session.desk.federation.home.client.disclosure()
+            # A withdrawn token may still be answered, as a stranger's. And a desk remembers what the old rights showed.
+            is_unchanged = session.desk.federation.home.client.disclosure() == session.disclosure
         except AccessDenied:
+            is_unchanged = False
+        if not is_unchanged:
             self._end(key)
-            raise NotLoggedIn from None
+            raise NotLoggedIn
         return session.desk
 
     def _open(self, key: str, token: str) -> Desk:
@@ -84,12 +89,16 @@ class Logins:
             raise InvalidValue("that is not a token; paste the one line that `guacs caller add` printed")
         federation = self._federation.as_person(token)
         try:
-            desk = Desk(federation, federation.home.disclosure().caller)
+            disclosure = federation.home.client.disclosure()
+            if disclosure.caller == ANONYMOUS:
+                raise AccessDenied(f"{self.site} does not know that token; ask its administrator for a new one")
+            desk = Desk(federation, disclosure.caller)
         except BaseException:
             federation.close()
             raise
         with self._lock:
-            desk_in_use = self._sessions.setdefault(key, _Session(desk, time.monotonic() + _LIFETIME_SECONDS)).desk
+            ends = time.monotonic() + _LIFETIME_SECONDS
+            desk_in_use = self._sessions.setdefault(key, _Session(desk, disclosure, ends)).desk
             own = [other for other, session in self._sessions.items() if session.desk.person == desk.person]
         if desk_in_use is not desk:
             desk.close()
@@ -109,6 +118,6 @@ class Logins:
             session.desk.close()
 
 
-def _bearer(request: Request) -> str:
+def bearer_of(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else ""

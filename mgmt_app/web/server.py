@@ -10,6 +10,7 @@ import uvicorn
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.listening import Address
 from mgmt_app.federation import Federation
+from mgmt_app.web.access_key import access_key
 from mgmt_app.web.app import application
 from mgmt_app.web.desk import OwnDesks
 from mgmt_app.web.login import Logins
@@ -20,9 +21,10 @@ _SHUTDOWN_SECONDS = 2
 def serve(
     federations: Sequence[Federation], address: Address, tls_cert: Path | None, tls_key: Path | None, *, login: bool
 ) -> None:
+    key = "" if login else access_key()
     with closing(Logins(federations[0]) if login else OwnDesks(federations)) as desks:
         config = uvicorn.Config(
-            application(desks, address.host),
+            application(desks, address.host, key),
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
@@ -36,6 +38,6 @@ def serve(
         except OSError as error:
             raise GuacsError(f"--tls-cert and --tls-key are not a PEM certificate and its key: {error}") from None
         with address.listen() as listener:
-            who = "people log in with their own tokens" if login else "Ctrl-C ends it"
-            click.echo(f"The console is at {address.origin(listener, tls=bool(tls_cert))}/ ({who})", err=True)
+            rest = " (people log in with their own tokens)" if login else f"?key={key} (Ctrl-C ends it)"
+            click.echo(f"The console is at {address.origin(listener, tls=bool(tls_cert))}/{rest}", err=True)
             uvicorn.Server(config).run([listener])

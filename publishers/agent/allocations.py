@@ -13,7 +13,7 @@ from guacs.protocol.errors import ServiceUnavailable
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.executions import AllocationParameters
 from guacs.protocol.record import Record, parse_record
-from guacs.protocol.state_files import replace_text
+from guacs.protocol.state_files import remove_drafts, replace_text
 from guacs.protocol.values import format_time
 from publishers.agent.recording import requests_for
 from publishers.agent.spool import Spool
@@ -93,6 +93,7 @@ class Times:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             replace_text(path, json.dumps({name: format_time(each) for name, each in times.items() if each}))
             other.unlink(missing_ok=True)
+            remove_drafts(path.parent)
             for old in path.parent.glob("*.ended-1"):
                 with suppress(FileNotFoundError):
                     if old.stat().st_mtime < _now().timestamp() - _SECONDS_AN_END_IS_KEPT:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
-from guacs.protocol.state_files import replace_text, state_home
+from guacs.protocol.state_files import remove_drafts, replace_text, state_home
 
 _HEADING = "guacs-spool 1"
 _MOST_FILES = 2000
@@ -30,6 +30,7 @@ class Spool:
 
     def send(self, client: Client, most: int) -> None:
         """The oldest files. Raises ServiceUnavailable if the service is away."""
+        remove_drafts(self.folder)
         for path in self._waiting()[:most]:
             try:
                 heading, *requests = path.read_text(encoding="utf-8", errors="replace").split("\n")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from mgmt_app.demo.local_site import toml_table
 from tests.console import lab
-from tests.console.consoles import LOGS, Console, federation_file
+from tests.console.consoles import COOKIES, LOGS, Console, federation_file
 from tests.support.needs import programs
 from tests.support.site import Site, guacs
 
@@ -51,7 +51,7 @@ def grid(tmp_path_factory):
             ),
         ]
         console = stack.enter_context(Console(*(word for view in views for word in ("--federation", view))))
-        yield SimpleNamespace(url=console.url, get=console.get, lab=cluster, lab_view=views[0])
+        yield SimpleNamespace(url=console.url, key=console.key, get=console.get, lab=cluster, lab_view=views[0])
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,7 @@ def page(browser):
 
     context = browser.new_context(viewport={"width": 1280, "height": 900}, ignore_https_errors=True)
     context.set_default_timeout(_PATIENCE_MILLISECONDS)
+    context.add_cookies(list(COOKIES.values()))
     context.on("console", on_message)
     context.on("weberror", lambda error: troubles.append(str(error.error)))
     context.on("request", on_request)

@@ -12,6 +12,7 @@ from tests.support.needs import CHECKOUT
 from tests.support.site import start_guacs, wait_for
 
 LOGS = CHECKOUT / "examples" / "logs"
+COOKIES = {}  # of the running consoles, as a browser has them once it has opened their addresses
 
 
 class Console:
@@ -29,12 +30,15 @@ class Console:
 
         def announced():
             assert self.process.poll() is None, self.output
-            return re.search(r"https?://127\.0\.0\.1:\d+", self.output)
+            return re.search(r"(https?://127\.0\.0\.1:\d+)/(?:\?key=(\S+))? ", self.output)
 
-        self.url = wait_for(announced, 120, "the console to start")[0]
+        self.url, self.key = wait_for(announced, 120, "the console to start").groups()
+        if self.key:
+            COOKIES[self.url] = {"name": f"guacs_key_{self.url.rpartition(':')[2]}", "value": self.key, "url": self.url}
         return self
 
     def __exit__(self, *_):
+        COOKIES.pop(self.url, None)
         self.process.terminate()
         status, output = self.process.wait(60), self.output
         self._log.close()
@@ -45,6 +49,8 @@ class Console:
         return Path(self._log.name).read_text()
 
     def get(self, path, **headers):
+        if self.key:
+            headers.setdefault("Authorization", f"Bearer {self.key}")
         return urllib3.request("GET", self.url + path, headers=headers, retries=False, timeout=120)
 
 

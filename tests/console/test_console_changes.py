@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from guacs.protocol.events import Event
 from mgmt_app.demo.local_site import toml_table, write_federation
-from tests.console.consoles import Console, federation_file
+from tests.console.consoles import COOKIES, Console, federation_file
 from tests.console.lab import HOSTILE_NAME, run, started
 from tests.console.reading import column, drawn, settled, tile
 from tests.support.records import ended
@@ -29,6 +29,7 @@ def test_a_new_failure_appears_without_a_reload_and_after_a_restart(page, site, 
     token = site.add_caller("console", "--role", "Operator", *(["--notify", listen] if may_call_back else []))
     entry = toml_table("[[site]]", name="Home", url=site.url, token=token, listen=listen)
     with Console("--federation", write_federation(tmp_path / "view.toml", "View", entry)) as console:
+        page.context.add_cookies([COOKIES[console.url]])
         page.goto(f"{console.url}/live")
         page.evaluate("window.sameDocument = true")
         expect(page.get_by_text(f"Home: by {way}")).to_be_visible()
@@ -51,6 +52,7 @@ def test_a_stopped_site_is_flagged_on_every_page_and_totals_say_that_they_are_pa
     site.client().publish([ended()])
     view = federation_file(tmp_path / "view.toml", "View", [("Lab", grid.lab, "Operator"), ("Away", site, "Operator")])
     with Console("--federation", view) as console:
+        page.context.add_cookies([COOKIES[console.url]])
         page.goto(f"{console.url}/sites")
         expect(page.locator(".site .badge")).to_have_text(["up", "up"])
         site.stop()
@@ -73,6 +75,7 @@ def test_a_stopped_site_is_flagged_on_every_page_and_totals_say_that_they_are_pa
 
 def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, site):
     with Console.of(site) as console:
+        page.context.add_cookies([COOKIES[console.url]])
         for path in ("", "usage", "jobs", "jobs/compare", "jobs/idle", "jobs/requests", "hosts", "live", "alerts"):
             assert page.goto(f"{console.url}/{path}").status == 200
             expect(settled(page).locator(".empty").first).to_be_visible()

@@ -25,6 +25,10 @@ def researcher(site, name, user):
     return site.add_caller(name, "--role", "Researcher", "--user", user)
 
 
+def login_cookies(page):
+    return [cookie for cookie in page.context.cookies() if cookie["name"] == "guacs_session"]
+
+
 def log_in(page, token):
     page.get_by_label("Token").fill(token)
     page.get_by_role("button", name="Log in").click()
@@ -42,7 +46,7 @@ def test_a_researcher_sees_just_their_own_jobs_at_the_home_site(page, grid, cons
     expect(tile(page, "Jobs")).to_contain_text("24")
     assert column(page, "Usage by site", "Site") == ["Lab"]
     assert page.goto(f"{console.url}/job?id=wide").status == 404
-    [cookie] = page.context.cookies()
+    [cookie] = login_cookies(page)
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax") and token not in cookie["value"]
 
     page.get_by_role("button", name="Log out").click()
@@ -97,7 +101,7 @@ def test_over_tls_the_cookie_is_secure_and_live_events_are_the_persons_own(page,
         page.goto(f"{console.url}/live")
         log_in(page, researcher(site, "bob", "bob"))
         page.wait_for_url("**/live")
-        assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
+        assert [cookie["secure"] for cookie in login_cookies(page)] == [True]
         site.client().publish([Event.ended(run(f"of-{user}", 0, user_name=user)) for user in ("alice", "bob")])
         expect(page.get_by_role("region", name="Events")).to_contain_text("of-bob")
         assert column(page, "Events", "Job") == ["of-bob"]

@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import tomllib
 from collections import Counter
 from contextlib import contextmanager
 from datetime import timedelta
@@ -140,7 +141,14 @@ def test_explore_goes_from_a_log_to_the_console_and_ends_with_it(tmp_path):
     logs = CHECKOUT / "examples" / "logs" / "globus"
     with running(tmp_path, "explore", "globus", logs, "--timezone", "America/Sao_Paulo", "--port", "0") as explore:
         assert urllib3.request("GET", explore.console(), timeout=120).status == 200
+        origin, _, key = explore.console().partition("/?key=")
+        assert urllib3.request("GET", f"{origin}/jobs.csv", timeout=120).status == 401
         [view] = explore.temporary.glob("*/site.toml")
+        assert view.parent.stat().st_mode & 0o077 == 0
+        [site] = tomllib.loads(view.read_text())["site"]
+        assert "unknown caller" in guacs("query", "--url", site["url"], status=1).stderr
+        command_lines = str([each.info["cmdline"] for each in explore.parts()])
+        assert key not in command_lines and site["token"] not in command_lines
         assert json.loads(guacs("report", "--to", "json", "--federation", view).stdout)["Jobs"] == 15
         [console] = [each for each in explore.parts() if "console" in each.info["cmdline"]]
         console.kill()
