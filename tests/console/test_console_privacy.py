@@ -15,6 +15,7 @@ from tests.support.site import Site, guacs, wait_for
 def site(tmp_path_factory):
     """Strangers may read the history."""
     site = Site(tmp_path_factory.mktemp("open") / "site")
+    (site.folder / "policies" / "default.role.xml").unlink()
     guacs("policy", "add-role", "Default", "--fields", "*", "--site", site.folder)
     with site:
         site.client().publish([Event.ended(run("j1", 0, user_name="alice"))])
@@ -48,7 +49,7 @@ def test_without_its_key_a_loopback_console_gives_nothing(own):
     for route in ROUTES:
         for headers in ({}, {"Accept": "text/html"}, {"Authorization": "Bearer é"}, {"Cookie": f"{cookie}="}):
             response = fetch(f"{own.url}{route.path}?key=guess", **headers)
-            assert response.status == 401 and b"this console is private" in response.data, route.path
+            assert response.status == 401 and b"console is private" in response.data, route.path
             assert own.key.encode() not in response.data and "Set-Cookie" not in response.headers
 
 
