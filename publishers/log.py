@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
+from guacs.protocol.events import Reading, known_zone
 from publishers.formats.base import Format, Lines
 
 STANDARD_INPUT = Path("-")
@@ -38,6 +39,10 @@ class Log:
                 raise InvalidValue(f"{name} cannot be {quoted(value)}; {suggestion(value, log_format.choices[name])}")
         log_format.options = dict(self.options)
         return log_format
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(known_zone(str(self.zone)), format_named(self.format_name).rough_times)
 
     def check(self, follow: bool) -> None:
         """Refuse, before anything is read, what cannot work."""

@@ -1,4 +1,4 @@
-"""Finished records as the service would store them, from events in any order and in bounded memory."""
+"""Finished records as the service would store them, by the same rules and in bounded memory."""
 
 import heapq
 import pickle
@@ -7,22 +7,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import IO, Any
 
 from guacs.protocol.errors import InvalidValue
-from guacs.protocol.events import Event, Topic
+from guacs.protocol.events import Event, Reading, Topic
 from guacs.protocol.markup import storable
 from guacs.protocol.record import FIELDS, Field, Record
+from guacs.protocol.runs import Runs
+from publishers.parsing import Origin
 
-_EVENTS_IN_MEMORY = 40_000
-_EVENTS_A_PICKLE = 100
-_MOST_RUNS = 100
+_ITEMS_IN_MEMORY = 40_000
+_ITEMS_A_PICKLE = 100
+_MAX_SPILLS = 100
 _PLAINLY_VALID = 2**31
 
-_Key = tuple[datetime, str, str, bool]  # the time, JobId, Source, and whether it is an end
-_Keyed = tuple[_Key, Record]
+_Item = tuple[Any, ...]
 _key_of = itemgetter(0)
 
 
@@ -55,57 +56,71 @@ _CHECKS = [_check_for(field) for field in FIELDS]
 class History:
     """Add events, then read the records once, in order of EndTime and JobId."""
 
-    def __init__(self, files: ExitStack) -> None:
-        self._files = files
-        self._recent: list[_Keyed] = []
-        self._runs: list[IO[bytes]] = []
+    def __init__(self, files: ExitStack, reading: Reading | None = None) -> None:
+        self._files, self._reading = files, reading
+        self._events = _Sorter(files)
         self.unfinished = 0  # jobs with a start and no end, once the records have been read
 
-    def add(self, event: Event, record: Record) -> None:
+    def add(self, event: Event, record: Record, origin: Origin) -> None:
         if event.topic is Topic.CURRENT_STATUS:
             return
         record = as_stored(record)
-        time = record.end_time or record.start_time
-        if time is None or record.job_id is None:
+        if record.job_id is None:
             raise InvalidValue(f"{event.topic} needs a JobId")
-        self._recent.append(((time, record.job_id, record.source or "", record.end_time is not None), record))
-        if len(self._recent) >= _EVENTS_IN_MEMORY:
-            self._runs.append(self._spilled(sorted(self._recent, key=_key_of)))
+        self._events.add((record.job_id, origin, tuple(record)))
+
+    def records(self, refuse: Callable[[Origin, str], None]) -> Iterator[Record]:
+        """No rule looks beyond a JobId, so the jobs are taken one by one, each with its events as they came."""
+        finished = _Sorter(self._files)
+        for job_id, items in groupby(self._events.in_order(), _key_of):
+            runs = Runs(self._reading)
+            for _, origin, values in items:
+                record = Record._make(values)
+                try:
+                    runs.apply(Event.ended(record) if record.end_time else Event(Topic.STARTED, record))
+                except InvalidValue as error:
+                    refuse(origin, str(error))
+            self.unfinished += len(runs.open.get(job_id, ()))
+            for run in chain.from_iterable(runs.finished.get(job_id, {}).values()):
+                record = run.record
+                finished.add(((record.end_time, job_id, record.source or ""), tuple(record)))
+        return (Record._make(values) for _, values in finished.in_order())
+
+
+class _Sorter:
+    """A stable sort of tuples by their first item, in bounded memory."""
+
+    def __init__(self, files: ExitStack) -> None:
+        self._files = files
+        self._recent: list[_Item] = []
+        self._spills: list[IO[bytes]] = []
+
+    def add(self, item: _Item) -> None:
+        self._recent.append(item)
+        if len(self._recent) >= _ITEMS_IN_MEMORY:
+            self._spills.append(self._spilled(sorted(self._recent, key=_key_of)))
             self._recent = []
-            if len(self._runs) >= _MOST_RUNS:
-                self._runs = [self._spilled(self._in_order())]
+            if len(self._spills) >= _MAX_SPILLS:
+                self._spills = [self._spilled(self.in_order())]
 
-    def records(self) -> Iterator[Record]:
-        starts: dict[tuple[str, str], list[Record]] = {}
-        for (_, job_id, source, is_end), same in groupby(self._in_order(), _key_of):
-            record, *repeats = (record for _, record in same)
-            for later in repeats:
-                record = later.filled_from(record) if is_end else record.filled_from(later)
-            if not is_end:
-                starts.setdefault((source, job_id), []).append(record)
-                continue
-            for start in reversed(starts.pop((source, job_id), ())):
-                if record.start_time in (None, start.start_time):
-                    record = record.filled_from(start)
-            yield record
-        self.unfinished = len(starts)
+    def in_order(self) -> Iterator[_Item]:
+        recent, self._recent = sorted(self._recent, key=_key_of), []
+        recent.reverse()
+        # Each item is let go as it is read, since the reader is filling another sorter.
+        last = (recent.pop() for _ in range(len(recent)))
+        return heapq.merge(*map(_unspilled, self._spills), last, key=_key_of)
 
-    def _in_order(self) -> Iterator[_Keyed]:
-        self._recent.sort(key=_key_of)
-        return heapq.merge(*map(_unspilled, self._runs), self._recent, key=_key_of)
-
-    def _spilled(self, ordered: Iterable[_Keyed]) -> IO[bytes]:
+    def _spilled(self, ordered: Iterable[_Item]) -> IO[bytes]:
         file = self._files.enter_context(tempfile.TemporaryFile(prefix="guacs-"))  # noqa: SIM115
-        plain = ((key, tuple(record)) for key, record in ordered)
-        while some := [pair for _, pair in zip(range(_EVENTS_A_PICKLE), plain, strict=False)]:
+        items = iter(ordered)
+        while some := list(islice(items, _ITEMS_A_PICKLE)):
             pickle.dump(some, file, pickle.HIGHEST_PROTOCOL)
         return file
 
 
-def _unspilled(file: IO[bytes]) -> Iterator[_Keyed]:
+def _unspilled(file: IO[bytes]) -> Iterator[_Item]:
     size = file.tell()
     file.seek(0)
     with file:
         while file.tell() < size:
-            for key, values in pickle.load(file):
-                yield key, Record._make(values)
+            yield from pickle.load(file)

@@ -46,7 +46,7 @@ class Publisher:
         self.folder = StateFolder(log.state or default_folder(log, client.url), log.format_name)
         self.keeps_state = mode.follow or mode.retry_rejected or log.state is not None
         self._log, self._report, self._mode, self._stop = log, report, mode, stop
-        self._sender = Sender(client, report, stop, log.notify, mode.patience)
+        self._sender = Sender(client, report, stop, log.notify, mode.patience, log.reading)
         self._watcher = Watcher(report)
         self._parcels: queue.Queue[_Parcel | None] = queue.Queue(maxsize=1)
         self._failure: BaseException | None = None

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby, takewhile
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import AccessDenied, InvalidEvent, ServiceUnavailable
-from guacs.protocol.events import Receipt
+from guacs.protocol.events import Reading, Receipt
 from guacs.protocol.markup import tag
 from publishers.report import Report
 
@@ -25,9 +25,17 @@ class Stopped(Exception):
 class Sender:
     """`patience` is how many seconds an absence may last, or None for no limit."""
 
-    def __init__(self, client: Client, report: Report, stop: threading.Event, notify: bool, patience: float | None):
+    def __init__(
+        self,
+        client: Client,
+        report: Report,
+        stop: threading.Event,
+        notify: bool,
+        patience: float | None,
+        reading: Reading | None = None,
+    ):
         self._client, self._report, self._stop = client, report, stop
-        self._notify, self._patience = notify, patience
+        self._notify, self._patience, self._reading = notify, patience, reading
         self._total = report.receipt = Receipt()
 
     def send(self, events: Sequence[str]) -> dict[int, str]:
@@ -83,7 +91,7 @@ class Sender:
 
     def _call(self, events: Sequence[str]) -> Receipt:
         if not events[0].startswith(_EXECUTION_TAG):
-            return self._client.set_properties(events, notify=self._notify)
+            return self._client.set_properties(events, notify=self._notify, reading=self._reading)
         try:
             self._client.connection.call(tag("g:AddExecutions", "".join(events)))
         except AccessDenied as error:
@@ -94,8 +102,3 @@ class Sender:
     def _count(self, receipt: Receipt) -> None:
         for name, count in vars(receipt).items():
             setattr(self._total, name, getattr(self._total, name) + count)
-        if receipt.suspect:
-            self._report.say_once(
-                "warning: some of these runs look already stored under another Source or time zone, so they now count "
-                "twice; check --source and --timezone, and remove the wrong copy with `guacs history delete`"
-            )

@@ -11,7 +11,7 @@ from guacs.protocol.changes import ChangePage, RunningJob, read_change_page, rea
 from guacs.protocol.connection import Connection
 from guacs.protocol.disclosure import Disclosure, read_disclosure
 from guacs.protocol.errors import InvalidEvent
-from guacs.protocol.events import JOB_HISTORY, Event, Receipt
+from guacs.protocol.events import JOB_HISTORY, Event, Reading, Receipt
 from guacs.protocol.markup import Element, is_true, leaf, tag
 from guacs.protocol.namespaces import XPATH_DIALECT, G
 from guacs.protocol.record import FIELD, FIELDS, Record
@@ -61,23 +61,24 @@ class Client:
     def publish_capacity(self, capacity: NodeCapacity) -> None:
         self.set_properties([capacity_xml(capacity)])
 
-    def set_properties(self, values: Sequence[str], *, notify: bool = True) -> Receipt:
+    def set_properties(self, values: Sequence[str], *, notify: bool = True, reading: Reading | None = None) -> Receipt:
         """SetResourceProperties with values that are XML already."""
         if not values:
             return Receipt()
+        headers = ("" if notify else "<g:NoNotify/>") + (reading.to_xml() if reading else "")
         try:
-            return self._set("".join(values), notify)
+            return self._set("".join(values), headers)
         except InvalidEvent as refusal:
             # 0.1.0 refuses a field that it does not know, where its successors skip it.
             if not _REFUSED_BY_0_1.match(refusal.cause):
                 raise
-        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), notify)
+        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), headers)
         self.connection.warn_of_skipped(_LATER_FIELD.findall("".join(values)))
         return receipt
 
-    def _set(self, values: str, notify: bool) -> Receipt:
+    def _set(self, values: str, headers: str) -> Receipt:
         request = tag("rp:SetResourceProperties", tag("rp:Update", values))
-        response = self.connection.call(request, "" if notify else "<g:NoNotify/>")
+        response = self.connection.call(request, headers)
         counts = response.getroottree().find(f"*/{G}Receipt")
         if counts is None:
             return Receipt()

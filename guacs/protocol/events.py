@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from zoneinfo import ZoneInfo
 
 from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.markup import Element, is_true, tag
+from guacs.protocol.namespaces import LOG
 from guacs.protocol.record import Record
 from guacs.protocol.values import format_time
 
@@ -66,11 +69,40 @@ class Event:
         return self.topic in STATUS_OF_TOPIC
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How a publisher read the log that a request's events come from.
+
+    `zone` is the one given to its local times. With `rough_times`, a job runs once, and its times and outcome depend
+    on which of its logs were at hand.
+    """
+
+    zone: ZoneInfo | None = None
+    rough_times: bool = False
+
+    def to_xml(self) -> str:
+        zone = self.zone and self.zone.key
+        return tag("Reading", "", xmlns=LOG, timezone=zone, roughTimes="true" if self.rough_times else None)
+
+    @classmethod
+    def from_xml(cls, header: Element | None) -> "Reading | None":
+        if header is None:
+            return None
+        return cls(known_zone(header.get("timezone")), is_true(header.get("roughTimes")))
+
+
+def known_zone(name: str | None) -> ZoneInfo | None:
+    """None too for a name that only another machine knows."""
+    try:
+        return ZoneInfo(name) if name else None
+    except (KeyError, ValueError, OSError):
+        return None
+
+
 @dataclass
 class Receipt:
-    """What a request did to the history. `suspect` counts added runs that look stored under another Source or zone."""
+    """What a request did to the history."""
 
     added: int = 0
     corrected: int = 0
     unchanged: int = 0
-    suspect: int = 0

@@ -20,7 +20,7 @@ _PARAMETER_VALUE = Field("Parameter", "value", 1, text_kind(4096, clean=str))
 class Execution:
     """One run of an application. To be stored it needs `job_id`, `execution_id` and `start_time`.
 
-    Those and the Source identify it. Sent again, the fields that it carries win and the others stay.
+    Those, the Source and the Cluster identify it. Sent again, the fields that it carries win and the others stay.
     `arguments` are the application's own parameters, and `parameters` any extra ones.
     """
 
@@ -36,6 +36,7 @@ class Execution:
     processors: int | None = None
     cpu_time: float | None = None
     resident_memory: int | None = None
+    cluster: str | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -63,6 +64,7 @@ FOLLOWS = {
     "processors": "Processors",
     "cpu_time": "CpuTime",
     "resident_memory": "ResidentMemory",
+    "cluster": "Cluster",
 }
 _FIELDS = [
     Field(attribute.title().replace("_", ""), attribute, position, FIELD[name].kind)

@@ -2,6 +2,7 @@
 
 GUACS = "http://ws.apache.org/resource/GUACS"
 G = f"{{{GUACS}}}"  # what lxml puts before a local name
+LOG = f"{GUACS}/log"  # of a header, which a service that does not know it can then pass over
 
 SOAP11 = "http://schemas.xmlsoap.org/soap/envelope/"
 SOAP12 = "http://www.w3.org/2003/05/soap-envelope"

@@ -125,29 +125,27 @@ def running(site_folder: Path, source: str | None, to: str) -> None:
 @click.argument("job")
 @site_option
 @click.option("--source", help="Needed where several Sources have an open run of that JobId.")
+@click.option("--cluster", help="Needed where several Clusters of one Source have one.")
 @click.option("--status", type=click.Choice(["aborted", "failed", "completed"]), default="aborted", show_default=True)
 @click.option("--end", metavar="TIME", help="When it ended. Without this it ends now, and its WallTime stays unknown.")
-def close(job: str, site_folder: Path, source: str | None, status: str, end: str | None) -> None:
+def close(job: str, site_folder: Path, source: str | None, cluster: str | None, status: str, end: str | None) -> None:
     """End a run whose end was never logged."""
-    from guacs.protocol.events import Event
     from guacs.protocol.selection import parse_bound
     from guacs.service.tariffs import pricing
-    from guacs.store import audit
-    from guacs.store.amendments import open_runs_of
-    from guacs.store.ingest import store_events
+    from guacs.store import amendments, audit
 
     with _site(site_folder) as site, site.database.write() as connection:
-        starts = open_runs_of(connection, source, job)
+        starts = [each for each in amendments.open_runs_of(connection, source, job) if cluster in (None, each.cluster)]
         if not starts:
             raise GuacsError(f"job {quoted(job)} has no open run; `guacs history running` lists those that do")
         if len(starts) > 1:
-            raise GuacsError(f"job {quoted(job)} is open in {', '.join(str(s.source) for s in starts)}; give --source")
+            places = ", ".join(f"{s.source} ({s.cluster})" if s.cluster else str(s.source) for s in starts)
+            raise GuacsError(f"job {quoted(job)} is open in {places}; give --source or --cluster")
         [start] = starts
         time = parse_bound(end) if end else datetime.now(UTC)
         time = time.replace(tzinfo=time.tzinfo or site.zone, microsecond=0).astimezone(UTC)
         wall_time = (time - start.start_time).total_seconds() if end and start.start_time else None
-        event = Event.ended(start._replace(end_time=time, wall_time=wall_time, status=status))
-        store_events(connection, site.database, [event], None, price=pricing(site))
+        amendments.close(connection, start._replace(end_time=time, wall_time=wall_time, status=status), pricing(site))
         audit.record_command(connection, "history close", f"JobId: {job}; Source: {start.source}", records=1)
     click.echo(f"Closed job {job} of {start.source} as {status}.", err=True)
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from guacs.protocol import namespaces as ns
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, read_capacity
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, quoted, suggestion
-from guacs.protocol.events import JOB_HISTORY, Event, Receipt, Topic
+from guacs.protocol.events import JOB_HISTORY, Event, Reading, Receipt, Topic
 from guacs.protocol.markup import Element, leaf, local_name, tag
 from guacs.protocol.notifications import TOPICS
 from guacs.protocol.record import FIELDS, Record
@@ -28,12 +28,19 @@ def set_properties(request: Request) -> Reply:
     skipped = Skipped()
     events, indexes, capacities = _read(request, skipped)
     notify = request.envelope.header("NoNotify") is None
+    reading = Reading.from_xml(request.envelope.header("Reading", ns.LOG))
     receipt = Receipt()
     with runtime.database.write() as connection:
         if events:
             try:
                 receipt = store_events(
-                    connection, runtime.database, events, request.caller.name, notify=notify, price=runtime.price
+                    connection,
+                    runtime.database,
+                    events,
+                    request.caller.name,
+                    notify=notify,
+                    price=runtime.price,
+                    reading=reading,
                 )
             except InvalidEvent as error:
                 raise InvalidEvent(indexes[error.index], error.cause) from None
@@ -44,7 +51,7 @@ def set_properties(request: Request) -> Reply:
     counts = asdict(receipt)
     for result in ("added", "corrected", "unchanged"):
         runtime.metrics.records.labels(result).inc(counts[result])
-    return Reply("<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts) + skipped.header_xml())
+    return Reply("<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts, suspect=0) + skipped.header_xml())
 
 
 def _read(request: Request, skipped: Skipped) -> tuple[list[Event], list[int], list[NodeCapacity]]:

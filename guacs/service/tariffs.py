@@ -7,7 +7,7 @@ from decimal import Decimal
 from guacs.protocol.errors import GuacsError, InvalidValue
 from guacs.protocol.record import FIELD, Record
 from guacs.site import SETTINGS_FILE, Site
-from guacs.store.ledger import Pricing
+from guacs.store.edits import Pricing
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ from decimal import Decimal
 
 from sqlalchemy import Connection, delete, or_, select
 
+from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import audit, changelog, executions, rollups
 from guacs.store.database import Database
-from guacs.store.ingest import RUNS, open_ledger, stored_run
-from guacs.store.ledger import Pricing, Run
+from guacs.store.dialects import among
+from guacs.store.edits import Pricing, StoredRun
+from guacs.store.ingest import RUNS, editing, load, stored_run
 from guacs.store.projection import Projection, Scope
 from guacs.store.rows import from_json, to_row, to_seconds
 from guacs.store.tables import changes, history, open_runs, site
@@ -31,9 +33,9 @@ def delete_runs(database: Database, scope: Scope, audit_entry: int) -> int:
     """Partners who keep a copy learn of it through GetChanges."""
     deleted = 0
     for connection, runs in _pages(database, scope):
-        with open_ledger(connection, notify=False) as ledger:
+        with editing(connection, notify=False) as edits:
             for run in runs:
-                ledger.delete(run)
+                edits.delete(run)
         executions.remove_runs(connection, [run.record for run in runs])
         audit.add_records(connection, audit_entry, len(runs))
         deleted += len(runs)
@@ -50,7 +52,19 @@ def open_runs_of(connection: Connection, source: str | None = None, job: str | N
 def delete_open_runs(connection: Connection, starts: list[Record]) -> None:
     executions.remove_runs(connection, starts)
     for start in starts:
-        connection.execute(delete(open_runs).filter_by(job_id=start.job_id, source=start.source))
+        connection.execute(
+            delete(open_runs).filter_by(job_id=start.job_id, source=start.source, cluster=start.cluster or "")
+        )
+
+
+def close(connection: Connection, end: Record, price: Pricing | None) -> None:
+    """End an open run by hand. If its real end comes after all, that takes this one's place."""
+    event = Event.ended(end)
+    with editing(connection, notify=True, price=price) as edits:
+        load(connection, edits, [event], {str(end.source)})
+        edits.apply(event)
+        for run in edits.changed_runs.values():
+            run.closed_by_hand = run.stored is None
 
 
 def reprice(database: Database, scope: Scope, price: Pricing, audit_entry: int | None) -> Repricing:
@@ -67,9 +81,9 @@ def reprice(database: Database, scope: Scope, price: Pricing, audit_entry: int |
         result.after += sum(charge or 0 for _, charge in changed)
         if audit_entry is not None:
             audit.add_records(connection, audit_entry, len(changed))
-            with open_ledger(connection, notify=False) as ledger:
+            with editing(connection, notify=False) as edits:
                 for run, charge in changed:
-                    ledger.correct(run, run.record._replace(charge=charge))
+                    edits.correct(run, run.record._replace(charge=charge))
                     run.priced = charge is not None
     return result
 
@@ -79,8 +93,8 @@ def expire(database: Database, before: datetime) -> int:
     expired = 0
     for connection, runs in _pages(database, Scope(WHOLE_VIEW, until=before)):
         ids = [run.id for run in runs]
-        connection.execute(delete(history).where(history.c.id.in_(ids)))
-        connection.execute(delete(changes).where(changes.c.id.in_(ids)))
+        connection.execute(delete(history).where(among(connection, history.c.id, ids)))
+        connection.execute(delete(changes).where(among(connection, changes.c.id, ids)))
         executions.remove_runs(connection, [run.record for run in runs])
         zone = str(connection.scalar(select(site.c.rollup_zone)))
         rollups.count(connection, zone, (), [to_row(run.record) for run in runs])
@@ -109,14 +123,14 @@ def _expire_corrections(database: Database, before: datetime) -> None:
         ids = [key for key, end in ends if end and end < before]
     for start in range(0, len(ids), _PAGE):
         with database.write() as connection:
-            connection.execute(delete(changes).where(changes.c.id.in_(ids[start : start + _PAGE])))
+            connection.execute(delete(changes).where(among(connection, changes.c.id, ids[start : start + _PAGE])))
 
 
-def _pages(database: Database, scope: Scope, *, writing: bool = True) -> Iterator[tuple[Connection, list[Run]]]:
+def _pages(database: Database, scope: Scope, *, writing: bool = True) -> Iterator[tuple[Connection, list[StoredRun]]]:
     with database.read() as connection:
         conditions = scope.conditions(Projection(connection, history, scope.view))
         ids = list(connection.scalars(select(history.c.id).where(*conditions)))
     for start in range(0, len(ids), _PAGE):
         with database.write() if writing else database.read() as connection:
-            rows = connection.execute(RUNS.where(history.c.id.in_(ids[start : start + _PAGE])))
+            rows = connection.execute(RUNS.where(among(connection, history.c.id, ids[start : start + _PAGE])))
             yield connection, [stored_run(row) for row in rows]

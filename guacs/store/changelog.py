@@ -94,7 +94,7 @@ def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntr
 def _corrects_a_deleted_run(connection: Connection, entry: LogEntry) -> bool:
     if entry.whole_old is None or entry.topic not in END_TOPICS:
         return False
-    run = to_row(entry.whole_old)
+    run = to_row(entry.whole_new if isinstance(entry.whole_new, Record) else entry.whole_old)
     stored = select(history.c.id).filter_by(job_id=run.job_id, source=run.source, end_time=run.end_time)
     return connection.scalar(stored) is None
 

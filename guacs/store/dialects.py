@@ -1,9 +1,10 @@
 """The little that SQLite and PostgreSQL do differently."""
 
 import json
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Dialect,
+    Integer,
     Table,
     Text,
     any_,
@@ -26,6 +28,7 @@ from sqlalchemy import (
 
 _ROWS_A_STATEMENT = 100
 _QUARTER_HOUR = 900
+_UNABBREVIATED = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 # SQLite takes NaN as NULL. For each None, sqlite3 would first search for an adapter, at ten times the cost.
 _SQLITE_NULL = float("nan")
 
@@ -48,7 +51,9 @@ def _local_hour(quarter: int, zone: str) -> int:
 def local_hour_sql(connection: Connection, time: ColumnElement[Any], zone: str) -> ColumnElement[int]:
     if is_sqlite(connection):
         return func.local_hour(time, zone, type_=BigInteger)
-    return cast(func.to_char(func.timezone(zone, func.to_timestamp(time)), "YYYYMMDDHH24"), BigInteger)
+    # PostgreSQL takes CET, EET, MET and WET for abbreviations, with no summer time. These names share their rules.
+    name = _UNABBREVIATED.get(zone, zone)
+    return cast(func.to_char(func.timezone(name, func.to_timestamp(time)), "YYYYMMDDHH24"), BigInteger)
 
 
 def contains(connection: Connection, text: ColumnElement[Any], part: ColumnElement[Any] | str) -> ColumnElement[bool]:
@@ -56,11 +61,20 @@ def contains(connection: Connection, text: ColumnElement[Any], part: ColumnEleme
     return (func.instr if is_sqlite(connection) else func.strpos)(text, part) > literal(0)
 
 
-def one_of(column: ColumnElement[str], name: str, *, sqlite: bool) -> ColumnElement[bool]:
+def one_of(column: ColumnElement[Any], name: str, *, sqlite: bool) -> ColumnElement[bool]:
     """IN with the whole list as one parameter, since expanding thousands costs more than the query."""
+    return _in_list(column, partial(bindparam, name), sqlite)
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    """IN for a list of any length. Both databases limit the parameters of a statement."""
+    return _in_list(column, partial(literal, list(values)), is_sqlite(connection))
+
+
+def _in_list(column: ColumnElement[Any], parameter: Callable[..., Any], sqlite: bool) -> ColumnElement[bool]:
     if sqlite:
-        return column.in_(select(func.json_each(bindparam(name, type_=JSON)).table_valued("value").c.value))
-    return column == any_(bindparam(name, type_=ARRAY(Text)))
+        return column.in_(select(func.json_each(parameter(type_=JSON)).table_valued("value").c.value))
+    return column == any_(parameter(type_=ARRAY(BigInteger() if isinstance(column.type, Integer) else Text())))
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
@@ -100,8 +114,9 @@ def _target(table: Table) -> str:
 def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
     # Many rows a statement: sqlite3 gives up the interpreter at each one, and a busy thread is slow to hand it back.
     driver: Any = connection.connection.driver_connection
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        some = rows[start : start + _ROWS_A_STATEMENT]
+    step = min(_ROWS_A_STATEMENT, driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(table.columns))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
         values = [_SQLITE_NULL if value is None else value for row in some for value in row]
         driver.execute(_values_statement(table, len(some), ending), values)
 

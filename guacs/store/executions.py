@@ -2,6 +2,7 @@
 
 import json
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, select
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
+from guacs.protocol.identity import differ, key_of
 from guacs.protocol.record import Record
 from guacs.protocol.view import View
 from guacs.store import sources
 from guacs.store.aliases import Aliases
 from guacs.store.blocks import BLOCK_SECONDS
 from guacs.store.database import Database
-from guacs.store.dialects import upsert_rows
+from guacs.store.dialects import among, upsert_rows
 from guacs.store.history import RECORD_COLUMNS
 from guacs.store.monitoring_tables import executions, sample_blocks
 from guacs.store.rows import MILLISECONDS, from_json, from_row, from_seconds, to_seconds
@@ -31,6 +33,7 @@ _JOBS_A_STATEMENT = 500
 _KEY = [column.name for column in executions.primary_key]
 
 Row = dict[str, Any]
+_Job = tuple[str | None, str | None]  # JobId and Source
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,21 @@ def span_of(run: Record) -> tuple[float, float]:
     return to_seconds(run.start_time) if run.start_time else end - round(run.wall_time or 0), end
 
 
+def _end(run: Record) -> float:
+    return run.end_time.timestamp() if run.end_time else math.inf
+
+
+def _key_in_cluster(row: Row) -> tuple[Any, ...]:
+    return row["start_time"], row["execution_id"], row["owner"]
+
+
 class Jobs:
     """All the runs and executions of some JobIds."""
 
     def __init__(self, connection: Connection, job_ids: Iterable[str | None], also: Iterable[Record] = ()) -> None:
-        self._runs: defaultdict[tuple[Any, Any], dict[Any, Record]] = defaultdict(dict)
-        self._rows: defaultdict[tuple[Any, Any], dict[tuple[Any, ...], Row]] = defaultdict(dict)
+        self._runs: defaultdict[_Job, dict[str | None, list[Record]]] = defaultdict(dict)  # by Cluster, in order
+        self._rows: defaultdict[_Job, dict[tuple[Any, ...], dict[str, Row]]] = defaultdict(dict)
+        self._owned: dict[_Job, dict[tuple[Any, ...], list[Row]]] = {}
         ids = list(set(job_ids))
         runs: list[Record] = []
         for first in range(0, len(ids), _JOBS_A_STATEMENT):
@@ -65,36 +77,53 @@ class Jobs:
             runs += map(from_row, connection.execute(select(*RECORD_COLUMNS).where(history.c.job_id.in_(some))))
             runs += map(from_json, connection.scalars(select(open_runs.c.start).where(open_runs.c.job_id.in_(some))))
             for row in connection.execute(select(executions).where(executions.c.job_id.in_(some))):
-                self.merge(row._asdict())
-        for run in (*runs, *also):
-            self._runs[run.job_id, run.source][run.end_time] = run
+                stored = row._asdict()
+                self._rows[row.job_id, row.source].setdefault(_key_in_cluster(stored), {})[row.cluster] = stored
+        for run in sorted({key_of(run): run for run in (*runs, *also)}.values(), key=_end):
+            self._runs[run.job_id, run.source].setdefault(run.cluster, []).append(run)
 
-    def merge(self, row: Row) -> Row:
-        """The row, with what it lacks from the one of the same identity."""
-        rows, key = self._rows[row["job_id"], row["source"]], tuple(row[name] for name in _KEY)
-        if before := rows.get(key):
+    def merge(self, row: Row) -> tuple[Row, Row | None]:
+        """The row, with what it lacks from the one of the same identity, and that one if its key was another."""
+        job = row["job_id"], row["source"]
+        self._owned.pop(job, None)
+        by_cluster = self._rows[job].setdefault(_key_in_cluster(row), {})
+        if not row["cluster"] and len(by_cluster) == 1:
+            row["cluster"] = next(iter(by_cluster))
+        replaced = None if row["cluster"] in by_cluster else by_cluster.pop("", None)
+        if before := replaced or by_cluster.get(row["cluster"]):
             if before["parameters"] and row["parameters"]:
                 row["parameters"] = json.dumps(json.loads(before["parameters"]) | json.loads(row["parameters"]))
             row = {name: before[name] if value is None else value for name, value in row.items()}
-        rows[key] = row
-        return row
+        by_cluster[row["cluster"]] = row
+        return row, replaced
 
     def run_of(self, row: Row) -> Record | None:
         """The run that was going on when the execution started or, failing that, the nearest."""
+        time, hosts = row["start_time"], set((row["exec_host"] or "").split())
 
-        def distance(run: Record) -> tuple[float, float]:
+        def distance(run: Record) -> tuple[float, bool, float]:
             start, end = span_of(run)
-            return max(start - row["start_time"], row["start_time"] - end, 0), -start
+            return max(start - time, time - end, 0), hosts.isdisjoint((run.exec_host or "").split()), -start
 
-        nearest = min(self._runs[row["job_id"], row["source"]].values(), key=distance, default=None)
+        near: list[Record] = []
+        for cluster, runs in self._runs[row["job_id"], row["source"]].items():
+            if not differ(cluster, row["cluster"] or None):
+                near += runs[max(bisect_left(runs, time, key=_end) - 1, 0) : bisect_right(runs, time, key=_end) + 2]
+        nearest = min(near, key=distance, default=None)
         return nearest if nearest and distance(nearest)[0] <= _CLOCK_SLACK else None
 
     def rows_of_job(self, job_id: str | None, source: str | None) -> list[Row]:
-        return sorted(self._rows[job_id, source].values(), key=lambda row: (row["start_time"], row["execution_id"]))
+        rows = (row for by_cluster in self._rows[job_id, source].values() for row in by_cluster.values())
+        return sorted(rows, key=lambda row: (row["start_time"], row["execution_id"]))
 
     def rows_of(self, run: Record) -> list[Row]:
-        rows = self.rows_of_job(run.job_id, run.source)
-        return [row for row in rows if (owner := self.run_of(row)) and owner.end_time == run.end_time]
+        job = run.job_id, run.source
+        if job not in self._owned:
+            owned = self._owned[job] = {}
+            for row in self.rows_of_job(*job):
+                if owner := self.run_of(row):
+                    owned.setdefault(key_of(owner), []).append(row)
+        return self._owned[job].get(key_of(run), [])
 
     def contents(self, run: Record) -> tuple[dict[str, str], list[Execution]]:
         """A run's own parameters, and its executions in order."""
@@ -117,7 +146,8 @@ def store_executions(
     if not writer.is_restricted:
         check_source(connection, {str(entry.source) for entry in entries}, writer.name)
     jobs, aliases = Jobs(connection, (entry.job_id for entry in entries)), Aliases.load(connection, database)
-    changed, waiting = {}, 0
+    changed: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    waiting = 0
     for row in map(_row, entries):
         known = jobs.run_of(row)
         waiting += known is None
@@ -128,7 +158,10 @@ def store_executions(
                 raise AccessDenied(f"you may not add executions to job {quoted(row['job_id'])}: it is not yours")
             run = known or aliases.apply(run._replace(start_time=from_seconds(row["start_time"])))
             row["owner"] = run.user_name or ""
-        merged = jobs.merge(row | _NAMELESS if _is_forgotten(run) else row)
+        merged, replaced = jobs.merge(row | _NAMELESS if _is_forgotten(run) else row)
+        if replaced:
+            _delete(connection, [replaced])
+            changed.pop(tuple(replaced[name] for name in _KEY), None)
         changed[tuple(merged[name] for name in _KEY)] = tuple(merged[column.name] for column in executions.c)
     upsert_rows(connection, executions, list(changed.values()))
     return waiting
@@ -154,8 +187,8 @@ def remove_execution(connection: Connection, job_id: str, source: str, execution
 def remove_open_run(connection: Connection, job_id: str, source: str, caller: str) -> int:
     check_source(connection, {source}, caller)
     job = (open_runs.c.job_id == job_id, open_runs.c.source == source)
-    if start := connection.scalar(select(open_runs.c.start).where(*job)):
-        remove_runs(connection, [from_json(start)])
+    if starts := connection.scalars(select(open_runs.c.start).where(*job)).all():
+        remove_runs(connection, [from_json(start) for start in starts])
         return connection.execute(delete(open_runs).where(*job)).rowcount
     if connection.scalar(select(history.c.id).where(history.c.job_id == job_id, history.c.source == source).limit(1)):
         advice = "an administrator removes it with `guacs history delete`"
@@ -170,7 +203,7 @@ def remove_runs(connection: Connection, runs: Sequence[Record]) -> None:
     for run in runs:
         _delete(connection, jobs.rows_of(run))
         if has_samples and run.exec_host:
-            connection.execute(delete(sample_blocks).where(*_blocks_of(run)))
+            connection.execute(delete(sample_blocks).where(*_blocks_of(connection, run)))
 
 
 def anonymise_runs(connection: Connection, runs: Sequence[Record], rename: Callable[[Record], Record]) -> None:
@@ -203,10 +236,10 @@ def remove_jobless(connection: Connection, before: int) -> None:
     connection.execute(delete(executions).where(executions.c.start_time < before, *(~each for each in has_run)))
 
 
-def _blocks_of(run: Record) -> list[ColumnElement[bool]]:
+def _blocks_of(connection: Connection, run: Record) -> list[ColumnElement[bool]]:
     start, end = span_of(run)
     return [
-        sample_blocks.c.node.in_({node_of(host) for host in (run.exec_host or "").lower().split()}),
+        among(connection, sample_blocks.c.node, {node_of(host) for host in (run.exec_host or "").lower().split()}),
         sample_blocks.c.job_id == run.job_id,
         sample_blocks.c.source.in_(["", run.source]),
         sample_blocks.c.start.between(int(start) - BLOCK_SECONDS + 1, int(min(end, 2**62))),
@@ -229,6 +262,7 @@ def _row(entry: Execution | AllocationParameters) -> Row:
         return _row(Execution(**names, start_time=entry.time, parameters=entry.parameters))  # type: ignore[arg-type]
     return {name: getattr(entry, name) for name in FOLLOWS} | {
         "owner": "",
+        "cluster": entry.cluster or "",
         "start_time": entry.start_time and to_seconds(entry.start_time),
         "end_time": entry.end_time and to_seconds(entry.end_time),
         "cpu_time": None if entry.cpu_time is None else round(entry.cpu_time * MILLISECONDS),
@@ -238,6 +272,7 @@ def _row(entry: Execution | AllocationParameters) -> Row:
 
 def _execution(row: Row) -> Execution:
     converted = {
+        "cluster": None,  # its run has it
         "start_time": from_seconds(row["start_time"]),
         "end_time": row["end_time"] and from_seconds(row["end_time"]),
         "cpu_time": row["cpu_time"] and row["cpu_time"] / MILLISECONDS,

@@ -14,8 +14,8 @@ from guacs.store.aliases import ALIAS_PREFIX, Aliases
 from guacs.store.amendments import open_runs_of
 from guacs.store.database import Database
 from guacs.store.dialects import upsert_rows
-from guacs.store.ingest import RUNS, open_ledger, stored_run
-from guacs.store.ledger import Run
+from guacs.store.edits import StoredRun
+from guacs.store.ingest import RUNS, editing, stored_run
 from guacs.store.rows import from_json, to_json, to_seconds
 from guacs.store.tables import changes, forgotten, history, open_runs
 
@@ -25,7 +25,7 @@ class Person:
     """`names` are the one asked for and, for a login, the GridIds that its runs have."""
 
     names: list[str]
-    finished: list[Run]
+    finished: list[StoredRun]
     running: list[Record]
 
 
@@ -55,12 +55,12 @@ def forget(database: Database, name: str) -> str:
             connection, [*(run.record for run in person.finished), *person.running], aliases.apply
         )
         executions.remove_waiting(connection, name)
-        with open_ledger(connection, notify=False) as ledger:
+        with editing(connection, notify=False) as edits:
             for run in person.finished:
                 run.record = aliases.apply(run.record)
-                ledger.changed_runs[run.id] = run
+                edits.changed_runs[run.id] = run
                 # With no old value, which would name the person, a partner's copy takes it as a replacement.
-                ledger.log(TOPIC_OF_STATUS[run.record.status or ""], run.record)
+                edits.log(TOPIC_OF_STATUS[run.record.status or ""], run.record)
         _rewrite_open_runs(connection, aliases)
         _rewrite_log(connection, aliases)
         for each in reversed(person.names):
@@ -70,11 +70,11 @@ def forget(database: Database, name: str) -> str:
 
 
 def _rewrite_open_runs(connection: Connection, aliases: Aliases) -> None:
-    for job_id, source, start_json, progress_json, updated in connection.execute(select(open_runs)).all():
+    for job_id, source, start_json, progress_json, *rest in connection.execute(select(open_runs)).all():
         start = from_json(start_json)
         if (anonymous := aliases.apply(start)) != start:
             progress = progress_json and to_json(aliases.apply(from_json(progress_json).filled_from(start)))
-            upsert_rows(connection, open_runs, [(job_id, source, to_json(anonymous), progress, updated)])
+            upsert_rows(connection, open_runs, [(job_id, source, to_json(anonymous), progress, *rest)])
 
 
 def _rewrite_log(connection: Connection, aliases: Aliases) -> None:

@@ -48,4 +48,5 @@ executions = Table(
     Column("cpu_time", BigInteger),
     Column("resident_memory", BigInteger),
     Column("parameters", Text),
+    Column("cluster", TEXT, primary_key=True),  # empty where not known
 )

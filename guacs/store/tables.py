@@ -1,6 +1,6 @@
 """The tables of usage records and their delivery. Times are seconds since 1970, so both databases treat them alike."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 from sqlalchemy.types import TypeEngine
 
 from guacs.protocol.record import FIELDS
@@ -30,7 +30,17 @@ history = Table(
     Column("id", ID, primary_key=True, autoincrement=False),
     *(Column(field.attribute, TEXT if field.kind.is_text else BigInteger()) for field in FIELDS),
     Column("priced", Boolean, nullable=False),  # Charge came from a tariff, not from the log
-    Index("history_identity", "job_id", "source", "end_time", unique=True),
+    Column("log_zone", TEXT),  # in which a publisher read the run's log
+    Column("closed_by_hand", Boolean),
+    Index(
+        "history_identity",
+        "job_id",
+        "end_time",
+        "source",
+        text("coalesce(cluster, '')"),
+        text("coalesce(start_time, 0)"),
+        unique=True,
+    ),
     Index("history_order", "end_time", "job_id"),
     Index("history_user", "user_name", "end_time"),
 )
@@ -44,6 +54,7 @@ open_runs = Table(
     Column("start", Text, nullable=False),
     Column("progress", Text),
     Column("updated", BigInteger, nullable=False),
+    Column("cluster", TEXT, primary_key=True),  # empty where not known
 )
 
 # An addition has no `new` while the history row of the same id still holds that value.

@@ -169,6 +169,7 @@ class Format:
 
     scheduler: ClassVar[str]  # the Source, where neither the user nor the record names one
     choices: ClassVar[Mapping[str, Sequence[str]]] = {}  # what `--option NAME=VALUE` may set in `self.options`
+    rough_times: ClassVar[bool] = False  # a job runs once, and its times depend on which of its logs are given
     # Append what ran inside a job, such as its steps. It is None where nobody wants them, as in `guacs convert`.
     executions: list[Execution] | None = None
 

@@ -48,6 +48,7 @@ class Globus(Format):
     """The logs are read in the reverse of the order in which they are written, so an audit record finds the rest."""
 
     scheduler = "globus"
+    rough_times = True
 
     @Documents(files=_under(("*.gramaudit", "gram-audit/*.gramaudit"), *_LIB_FOLDERS), looks_like=r'\A"https?://')
     def audit_file(self, text: str, file: LogFile) -> Events:
@@ -169,13 +170,12 @@ class Globus(Format):
         if job.scheduler_id and not job.has_scheduler_events and "exit_code" not in job.request:
             self.warn(
                 "some jobs have no scheduler event (SEG) line, as when GRAM polls, so their exit code is unknown "
-                "and one that exited with an error counts as completed; enable the SEG and give its log. "
-                "A job that was published with its SEG lines before now counts twice"
+                "and one that exited with an error counts as completed; enable the SEG and give its log"
             )
-        if job.was_killed and "ended" not in job.request:
+        if job.was_stopped and "ended" not in job.request:
             self.warn(
                 "some killed jobs have no line in the job manager's log, which alone tells a cancellation, "
-                "so they count as failed; give that log too"
+                "so those not already stored as cancelled count as failed; give that log too"
             )
 
     def _close(self, job: Job, end: int) -> None:

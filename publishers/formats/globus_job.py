@@ -81,6 +81,12 @@ class Job:
         return any(state == _FAILED for _, state, _ in self.run.get("exits", {}).values())
 
     @property
+    def was_stopped(self) -> bool:
+        """Killed or cancelled. Where GRAM polls, only the audit record shows it."""
+        audit = self.request.get("audit")
+        return self.was_killed or bool(audit and audit["scheduler_id"] and not audit["succeeded"])
+
+    @property
     def is_fully_told(self) -> bool:
         audit = self.request.get("audit")
         if not audit or not (audit["succeeded"] or "ended" in self.request):
@@ -98,7 +104,7 @@ class Job:
 
     @property
     def end(self) -> int | None:
-        """It is part of the record's identity, so once reported it stays."""
+        """Once reported it stays, so that a late log only adds to the record."""
         if reported := self.run.get("reported_end") or self.request.get("reported_end"):
             return reported
         if self.has_exited:

@@ -15,6 +15,7 @@ from tests.support.site import Site, guacs, wait_for
 from tests.support.soap import Consumer, subscribe
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_tables_that_the_code_declares(database):
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), copying.tables.metadata) == []

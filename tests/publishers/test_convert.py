@@ -114,25 +114,24 @@ def history_of(events):
     with ExitStack() as files:
         history = merging.History(files)
         for event in events:
-            history.add(event, event.record)
-        return list(history.records())
+            history.add(event, event.record, ("log", 0))
+        return list(history.records(pytest.fail))
 
 
-def test_starts_merge_with_their_own_ends_in_any_order_and_on_disk(monkeypatch):
-    monkeypatch.setattr(merging, "_EVENTS_IN_MEMORY", 7)
-    monkeypatch.setattr(merging, "_MOST_RUNS", 5)
-    events, expected = [], []
+def test_starts_merge_with_their_own_ends_among_other_jobs_and_on_disk(monkeypatch):
+    monkeypatch.setattr(merging, "_ITEMS_IN_MEMORY", 7)
+    monkeypatch.setattr(merging, "_MAX_SPILLS", 5)
+    events, expected, chance = [], [], random.Random(1)
     for run in range(100):
         start = Record(job_id=str(run % 10), start_time=end_of(10 * run), queue=f"queue {run}")
         end = Record(job_id=str(run % 10), end_time=end_of(10 * run + 25), status="failed")
-        events += [Event(Topic.STARTED, start), Event.ended(end), Event.ended(end)]
+        events += chance.sample([Event(Topic.STARTED, start), Event.ended(end), Event.ended(end)], 3)
         expected.append(end.filled_from(start))
-    random.Random(1).shuffle(events)
     assert history_of(events) == expected
 
 
 def test_a_later_end_corrects_an_earlier_one_and_another_start_fills_nothing():
-    end = Record(job_id="1", start_time=end_of(5), end_time=end_of(9), status="failed", queue="short", gpus=1)
+    end = Record(job_id="1", start_time=end_of(500), end_time=end_of(900), status="failed", queue="short", gpus=1)
     correction = end._replace(queue="long", gpus=None)
     other_start = Record(job_id="1", start_time=end_of(1), user_name="alice")
     events = [Event(Topic.STARTED, other_start), Event.ended(end), Event.ended(correction)]

@@ -120,20 +120,6 @@ def test_requeued_runs_and_other_sources_stay_apart(database, send):
     assert len(finished(database)) == 3
 
 
-@pytest.mark.parametrize(
-    ("changes", "suspect"),
-    [
-        ({"source": "other"}, 1),
-        ({"submit_time": at(150), "start_time": at(180), "end_time": at(240)}, 1),
-        ({"start_time": at(180), "end_time": at(240)}, 0),
-        ({"source": "other", "user_name": "bob"}, 0),
-    ],
-)
-def test_a_run_that_looks_stored_under_another_source_or_zone_is_counted(database, changes, suspect):
-    store(database, ended())
-    assert store(database, ended(**changes)) == Receipt(added=1, suspect=suspect)
-
-
 def test_a_source_belongs_to_its_first_caller_until_it_is_shared(database):
     store(database, ended(1), caller="first")
     with pytest.raises(AccessDenied, match="--source"):
