@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --frozen --inexact --python $(PYTHON)
+# Many containers turn the byte-code cache off, and each command would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmarks fuzz install
 
@@ -9,7 +11,7 @@ demo: install
 	@$(BIN)/guacs demo $(ARGS)
 
 test: .venv/developer
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(if $(filter-out 0,$(SLOW)),,-m "not slow") $(ARGS)
 
 lint: .venv/developer
 	$(UV) lock --quiet --check

@@ -40,6 +40,13 @@ def database(database_url, tmp_path):
     opened.close()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"browser", "zookeeper"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_sessionfinish(session):
     """Where everything is installed, a skip means that a check did not run."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

@@ -94,11 +94,20 @@ def test_a_grant_that_runs_until_a_time_ends_then_with_no_edit(idle, open_gate):
             Category="urn:oasis:names:tc:xacml:3.0:attribute-category:environment" MustBePresent="true"
             DataType="http://www.w3.org/2001/XMLSchema#dateTime"/></Match></AllOf></AnyOf></Target>"""
 
-    gate, caller = open_gate(idle), Caller("b", ("Enterprise",))
+    def fields():
+        return gate.view(Caller("b", ("Enterprise",)), Action.READ, "JobHistory").fields
+
+    gate = open_gate(idle)
     edit(idle, ENTERPRISE, " Charge", "")
-    edit(idle, ENTERPRISE, "<Target/>", until(datetime.now(UTC) + timedelta(seconds=4)))
-    wait_for(lambda: gate.view(caller, Action.READ, "JobHistory").fields == NINE - {"Charge"})
-    wait_for(lambda: not gate.view(caller, Action.READ, "JobHistory"))
+    target, seconds, was_in_force = "<Target/>", 1, False
+    while not was_in_force:  # on a busy machine, a short grant can end before it is loaded
+        seconds *= 2
+        assert seconds < 100
+        end = datetime.now(UTC) + timedelta(seconds=seconds)
+        edit(idle, ENTERPRISE, target, target := until(end))
+        wait_for(lambda end=end: fields() == NINE - {"Charge"} or datetime.now(UTC) > end, 100)
+        was_in_force = fields() == NINE - {"Charge"}
+    wait_for(lambda: not fields(), 100)
 
 
 def test_callers_with_equal_grants_have_equal_views_unless_there_are_pseudonyms(idle, open_gate):

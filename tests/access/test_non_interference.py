@@ -150,6 +150,7 @@ def observed(site, roles, events, filters, requests):
     return seen | {request: reply(client, request) for request in requests}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("roles", CALLERS, ids="+".join)
 def test_what_is_outside_the_view_changes_no_reply_and_no_notification(pair, roles):
     random = Random("+".join(roles))

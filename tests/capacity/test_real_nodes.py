@@ -24,16 +24,19 @@ def run_boxed(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_collector_tells_outside_load_from_the_schedulers_own(run_boxed):
     run_boxed("collector")
 
 
+@pytest.mark.slow
 def test_yarn_starts_as_many_containers_as_really_fit(run_boxed):
     programs("javac", "mvn")
     needs_zookeeper()
     run_boxed("yarn", share=[build()])
 
 
+@pytest.mark.slow
 def test_slurm_starts_as_many_jobs_as_really_fit(run_boxed):
     programs("slurmctld", "slurmd", "sbatch", "munged")
     run_boxed("slurm")

@@ -62,7 +62,7 @@ def fill(client):
         ),
     ]
     going = [
-        started("fresh", 2),
+        started("fresh", -120),  # so that it is not yet due, however long after NOW a test looks
         started("stuck", 600, exec_host=HOSTILE_HOST),
         started("odd", 1, job_name=HOSTILE_NAME, user_name="bob"),
     ]

@@ -73,6 +73,7 @@ def running(folder, *arguments):
         run.process.wait(60)
 
 
+@pytest.mark.slow
 def test_the_tour_shows_a_notification_and_three_answers(tmp_path):
     with running(tmp_path, "demo", "--tour") as tour:
         tour.ends_leaving_nothing(0)
@@ -84,6 +85,7 @@ def test_the_tour_shows_a_notification_and_three_answers(tmp_path):
     assert "As a stranger: refused" in tour.output
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_campaign_live_until_ctrl_c(tmp_path):
     with running(tmp_path, "demo", "--port", "0") as demo:
         page = urllib3.request("GET", demo.console(), timeout=120).data.decode()
@@ -116,6 +118,7 @@ def test_the_demo_shows_the_campaign_live_until_ctrl_c(tmp_path):
         demo.ends_leaving_nothing(0)
 
 
+@pytest.mark.slow
 def test_a_demo_that_is_stopped_half_way_leaves_nothing(tmp_path):
     with running(tmp_path, "demo", "--port", "0") as demo:
         wait_for(lambda: any("serve" in (each.info["cmdline"] or ()) for each in demo.parts()))
@@ -123,6 +126,7 @@ def test_a_demo_that_is_stopped_half_way_leaves_nothing(tmp_path):
         demo.ends_leaving_nothing(0)
 
 
+@pytest.mark.slow
 def test_a_demo_that_is_killed_outright_soon_leaves_nothing(tmp_path):
     with running(tmp_path, "demo", "--port", "0") as demo:
         wait_for(lambda: any("serve" in (each.info["cmdline"] or ()) for each in demo.parts()))
@@ -156,6 +160,7 @@ def test_explore_goes_from_a_log_to_the_console_and_ends_with_it(tmp_path):
     assert "`guacs console` ended" in explore.output
 
 
+@pytest.mark.slow
 def test_explore_says_when_there_is_nothing_to_explore(tmp_path):
     (tmp_path / "notes.txt").write_text("not a log\n")
     with running(tmp_path, "explore", "swf", "notes.txt", "--port", "0") as explore:

@@ -23,6 +23,7 @@ from mgmt_app.forecast.trial import run_trial  # noqa: E402
 METHODS = ["requested", "worst-case", "l2", "acela", "guacs"]
 
 
+@pytest.mark.slow
 def test_on_a_real_trace_the_slo_holds_with_less_error_than_the_request_and_acela(tmp_path):
     path = tmp_path / "kth.csv"
     path.write_text(guacs("convert", "swf", shared("traces/KTH-SP2-1996-2.1-cln.swf.gz"), "--to", "csv").stdout)
@@ -36,6 +37,7 @@ def test_on_a_real_trace_the_slo_holds_with_less_error_than_the_request_and_acel
     assert outcome["guacs"].completion >= 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [300, 900], ids=["by rule", "by model"])
 def test_changing_every_outcome_that_was_unknown_at_a_time_changes_no_forecast_made_before_it(count):
     # Jobs arrive in threes, so that an order which followed the outcomes would show.
@@ -65,6 +67,7 @@ def test_a_part_leaves_out_the_jobs_that_ended_after_the_next_began():
     assert (train, select, test) == ([0, 1, *range(3, 12)], [12, 14], [15, 16, 17, 18, 19])
 
 
+@pytest.mark.slow
 def test_the_slo_holds_when_the_workload_becomes_erratic_after_training():
     def slowed(number, chance):
         return chance.lognormvariate(0, 0.5) if number >= 2250 else 1

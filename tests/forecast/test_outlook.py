@@ -114,6 +114,7 @@ def test_advice_goes_to_users_whose_completed_jobs_need_far_less_than_they_ask()
     assert (advice.user, advice.requested, advice.suggested, advice.covered) == ("wasteful", 36_000, 1800, 12)
 
 
+@pytest.mark.slow
 def test_acela_can_be_trained_and_asked(model, tmp_path):
     history, path = model.with_name("records.csv"), tmp_path / "acela.json"
     assert "chose quantile" in guacs("forecast", "train", history, "--method", "acela", "--model", path).stderr

@@ -69,7 +69,7 @@ def test_what_does_not_fit_is_left_out_with_its_reason_and_lesser_work_takes_the
 
 def test_work_on_several_hosts_waits_for_all_of_them(plan):
     text = 'ExecHost,JobName,Priority\nn1,firmware,3\n"n1,n2",kernel,2\nn2,agent,1\n'
-    result = plan(text, "--window", "1h", "--start", "2030-01-01T00:00Z", "--to", "json")
+    result = plan(text, "--window", "1h", "--start", "2090-01-01T00:00Z", "--to", "json")
     assert [row["ExpectedStart"][11:16] for row in entries(result, "planned")] == ["00:00", "00:25", "00:35"]
 
 
@@ -139,6 +139,7 @@ def test_a_window_needs_a_clear_length(plan, options):
     assert "4h" in plan("ExecHost\nn1\n", *options, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_replay_accounts_for_all_scheduled_work(tmp_path):
     history = saved(tmp_path / "records.csv", workload(900))
     outcome = {
@@ -174,6 +175,7 @@ def test_the_commands_work_on_a_service_and_within_each_roles_view(site, tmp_pat
     assert rows(guacs("forecast", "evaluate", "--user", "root", "--to", "json", env=operator))[0]["jobs"] == 30
 
 
+@pytest.mark.slow
 def test_the_example_plans_upgrades_that_guacs_run_recorded(site, tmp_path):
     environment = site.environment() | {"XDG_STATE_HOME": str(tmp_path)}
     environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment["PATH"]])

@@ -8,6 +8,7 @@ from tests.support.rig import run_in_box
 from tests.support.site import Site
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/opt/guacs-htcondor/installed").exists(), reason="needs .ci/install-htcondor")
 def test_publishers_follow_a_real_htcondor_pool_through_its_history_and_its_event_log(tmp_path):
     site, out = Site(tmp_path / "site"), tmp_path / "out"

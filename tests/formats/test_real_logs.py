@@ -165,6 +165,7 @@ with (TRACES / "TOTALS.tsv").open() as table:
     TOTALS = list(csv.DictReader(table, delimiter="\t"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("totals", TOTALS, ids=lambda totals: totals["file"])
 def test_a_trace_agrees_with_its_totals(totals):
     found, statuses, users = Counter(), Counter(), set()

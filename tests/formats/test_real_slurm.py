@@ -1,3 +1,5 @@
+import pytest
+
 from guacs.protocol.selection import Selection
 from tests.formats.reading import MIB, records
 from tests.formats.rig_jobs import check_slurm_jobs
@@ -6,6 +8,7 @@ from tests.support.rig import BOX_ZONE, run_in_box
 from tests.support.site import Site
 
 
+@pytest.mark.slow
 def test_publishers_follow_a_real_slurm_through_its_logs_and_through_sacct(tmp_path):
     programs("slurmctld", "slurmd", "slurmdbd", "sacct", "munged", "mariadbd")
     site, out = Site(tmp_path / "site"), tmp_path / "out"

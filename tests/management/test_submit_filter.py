@@ -1,6 +1,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.needs import CHECKOUT, programs
 from tests.support.records import ended
 from tests.support.rig import RIGS, run_in_box
@@ -23,6 +25,7 @@ period = "day"
 """
 
 
+@pytest.mark.slow
 def test_real_slurm_admits_a_job_only_where_the_quota_is_known_to_have_room(site, federation_file, tmp_path):
     programs("slurmctld", "slurmd", "munged")
     site.client().publish([ended(1), ended(2, project_name="physics")])

@@ -35,6 +35,7 @@ def kernels_account(pid):
     return cpu, int(resident[1]) * 1024
 
 
+@pytest.mark.slow
 def test_workloads_side_by_side_are_each_attributed_as_the_kernel_accounts_them(shared_site, start):
     environment, client = shared_site.environment() | {"GUACS_HOST": "side-by-side"}, shared_site.client()
     start(*GUACS, "agent", "--interval", 1, "--send-every", 1, env=environment)

@@ -55,6 +55,7 @@ def test_ganglias_metrics_become_ours_at_the_time_that_their_age_gives():
     assert captured("gmetad-3.7.2-summary.xml") == {}
 
 
+@pytest.mark.slow
 def test_the_agent_feeds_from_a_real_gmond_that_starts_after_it(shared_site, start, tmp_path):
     [gmond] = programs("gmond")
     with socket.socket(type=socket.SOCK_DGRAM) as probe:

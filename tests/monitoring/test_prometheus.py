@@ -44,6 +44,7 @@ def scrapes(url):
         return []
 
 
+@pytest.mark.slow
 def test_a_real_prometheus_with_node_exporter_is_read_at_query_time(start, tmp_path):
     server, exporter = programs("prometheus", "prometheus-node-exporter")
     target, address = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"

@@ -21,6 +21,7 @@ def test_the_migrations_build_the_tables_that_the_code_declares(database):
         assert compare_metadata(MigrationContext.configure(connection), copying.tables.metadata) == []
 
 
+@pytest.mark.slow
 def test_a_backup_taken_under_load_is_one_moment_and_restores(tmp_path, database_url):
     def keep_publishing():
         while not done.is_set():

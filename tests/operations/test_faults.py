@@ -92,6 +92,7 @@ def test_two_processes_share_one_database_and_send_each_message_once(tmp_path, d
         assert len(consumer.notifications) == len(load.acknowledged) + 1
 
 
+@pytest.mark.slow
 def test_either_of_two_processes_can_be_killed_under_load(tmp_path, database_url, consumer):
     seeded = random.Random(4)
     with Site(tmp_path, database=database_url) as first, twin_of(first) as second:
@@ -106,6 +107,7 @@ def test_either_of_two_processes_can_be_killed_under_load(tmp_path, database_url
         assert_nothing_lost_or_doubled(second, load.acknowledged, consumer)
 
 
+@pytest.mark.slow
 def test_postgresql_can_crash_and_come_back_under_load(tmp_path, consumer):
     seeded = random.Random(5)
     with PostgreSQL() as server, Site(tmp_path, database=server.new_database()) as site:

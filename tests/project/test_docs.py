@@ -25,13 +25,14 @@ def blocks(page, language):
 def shell(script, folder):
     """Runs beside the examples, and stops what the script left in the background."""
     (folder / "examples").symlink_to(CHECKOUT / "examples")
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment = {**os.environ, "TZ": "UTC", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     script = f"trap 'kill $(jobs -p) 2> /dev/null; wait' EXIT\n{script}"
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_deployment_guide_gives_two_sites_that_read_each_other_over_tls(tmp_path):
     programs("bash", "openssl")
     _, *steps = blocks(DOCS / "deployment.md", "sh")

@@ -22,6 +22,7 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_file_and_runs_the_demo_with_no_extras_outside_the_checkout(tmp_path):
     if not UV.exists():
         pytest.skip("needs the uv that `make test` installs")

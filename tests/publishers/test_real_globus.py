@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.publishers.logs import stored
 from tests.support.needs import programs
 from tests.support.rig import run_in_box
@@ -10,6 +12,7 @@ def records_in(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_publisher_follows_real_gram5_through_a_restart_a_rotation_and_the_audit_loader(tmp_path):
     programs("globus-gatekeeper", "globusrun", "globus-gram-audit", "globus-scheduler-event-generator")
     programs("openssl", "sqlite3")

@@ -56,10 +56,12 @@ def compare(database, history, make, count):
         assert telling > count / 3
 
 
+@pytest.mark.slow
 def test_the_listed_forms_run_as_sql_and_agree_with_lxml(database, history, only_sql):
     compare(database, history, Queries.compilable, 100)
 
 
+@pytest.mark.slow
 def test_narrowing_the_document_never_changes_an_answer(database, history, no_process):
     compare(database, history, Queries.other, 40)
 

@@ -32,6 +32,7 @@ def fields_in(obligations):
     return set(FIELD) if "*" in listed else listed
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_authzforce_agrees_on_every_role_action_property_and_field(tmp_path):
     guacs("init", tmp_path / "site", "--name", "A")
