@@ -11,15 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from guacs.protocol.errors import GuacsError
 from publishers.finding import Found
+from publishers.formats.programs import CommandFailed
 from publishers.log import STANDARD_INPUT
 
 _COMMAND_SECONDS = 600
-
-
-class CommandFailed(GuacsError):
-    pass
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from typing import Any, ClassVar, TypeVar
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted
 from guacs.protocol.events import Event
 from guacs.protocol.executions import Execution
+from publishers.formats.programs import Program
 
 Events = Iterable[Event] | None
 _Method = TypeVar("_Method", bound=Callable[..., Events])
@@ -128,14 +129,14 @@ class Lines(Input):
     Unfinished. Either way a line that `begins` matches opens a new entry, so that one cut short spoils no other.
 
     With `command`, giving no path polls a program instead. It gets a window's bounds and returns the arguments; each
-    output is read as a new file. Windows overlap.
+    output is read as a new file. Windows overlap. Where one command is not enough, give a `Program`.
 
     Where files are `saved_by_people`, lines may also end in a bare carriage return, as Excel on a Mac can write them.
     """
 
     ends: str | None = None
     begins: str | None = None
-    command: Callable[[datetime, datetime], Sequence[str]] | None = None
+    command: Callable[[datetime, datetime], Sequence[str]] | type[Program] | None = None
     saved_by_people: bool = False
     only_utf_8: bool = False  # refuse a file in another encoding, where a log would only lose a stray byte
 

@@ -17,7 +17,7 @@ from guacs.protocol.executions import Execution
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFile
 from publishers.formats.sacct_columns import ADVICE, XDMOD_HEADER, Columns, Row, columns_of, is_header
-from publishers.formats.sacct_polling import is_provisional, poll
+from publishers.formats.sacct_polling import PolledSacct
 from publishers.formats.slurm_terms import ending, hosts, numbers_in, time_limit, trackable, unknown_state
 from publishers.formats.spellings import (
     FAILED,
@@ -47,7 +47,7 @@ class Sacct(Format):
     @Lines(
         looks_like=rf"(?i:^[^{{\n=]*\bJobID(Raw)?\b[^=\n]*$)|^{_JOB_ID}(\.\w+)?(\|[^|\n]*){{25}}",
         begins=rf"{_JOB_ID}(\.\w+)?\|",
-        command=poll,
+        command=PolledSacct,
     )
     def output(self, line: str, file: LogFile) -> Events:
         if is_header(line):
@@ -70,7 +70,7 @@ class Sacct(Format):
             return self._step(row, held if held and held["id"] == job else None)
         if row.cluster and file.state.setdefault("cluster", row.cluster) != row.cluster:
             self.warn(f"{file.name} has jobs of several clusters, whose ids may clash; give each its own --source")
-        events = None if is_provisional(row, file) else self._job(row, file)
+        events = self._job(row, file)
         return self._hold(row, events, columns, "header" in file.state)
 
     @Lines(looks_like=r'\A\{(?s:.*)"(?i:slurm)": *\{')

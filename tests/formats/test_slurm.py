@@ -5,8 +5,7 @@ import itertools
 
 import pytest
 
-from publishers.formats.sacct import Sacct
-from tests.formats.lines import END, jobcomp, sacct
+from tests.formats.lines import jobcomp, sacct
 from tests.formats.reading import CAPTURE_ZONE, CAPTURES, GIB, KIB, MIB, events, has, only, read, records, utc
 from tests.support.site import guacs
 
@@ -168,15 +167,6 @@ def test_sacct_output_that_cannot_give_records_gets_one_message(log, cause):
     reading = read("sacct", log)
     assert not reading.is_clean and len(reading.messages) == 1
     assert cause in reading.said and "--parsable2" in reading.said
-
-
-@pytest.mark.parametrize(("polled_at", "jobs"), [("13:00:05", []), ("13:05:00", ["9"])])
-def test_a_poll_waits_for_a_job_whose_start_has_not_reached_the_database(polled_at, jobs):
-    arguments = Sacct.inputs()["output"].command(utc("2026-03-10"), utc("2026-03-11"))
-    (titles,) = (each.removeprefix("--format=").split(",") for each in arguments if each.startswith("--format="))
-    row = {"JobID": "9", "JobName": "allocation", "State": "COMPLETED", "Start": str(END), "End": str(END)}
-    output = "|".join(titles) + "\n" + "|".join(row.get(title, "") for title in titles) + "\n"
-    assert [run.job_id for run in records("sacct", output, modified=utc(f"2026-03-10T{polled_at}"))] == jobs
 
 
 def test_several_clusters_in_one_output_get_a_warning():

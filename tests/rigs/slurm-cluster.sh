@@ -72,6 +72,11 @@ start_database() {
         grant all on slurm_acct_db.* to slurm@localhost"
 }
 
+start_slurmdbd() {
+    slurmdbd
+    wait_until 120 sacctmgr --noheader list cluster
+}
+
 start_accounting() {
     prepare_host
     start_database
@@ -87,8 +92,7 @@ PidFile=/run/slurm/slurmdbd.pid
 END
     printf '%s\n' AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=localhost \
         >> /etc/slurm/slurm.conf
-    slurmdbd
-    wait_until 120 sacctmgr --noheader list cluster
+    start_slurmdbd
     {
         sacctmgr --immediate add cluster example
         sacctmgr --immediate add account kinetics,physics
