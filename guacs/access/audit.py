@@ -4,12 +4,15 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
+
+from sqlalchemy import Connection
 
 from guacs.access.identity import Caller
 from guacs.access.tokens import without_tokens
 from guacs.protocol.record import FIELD
 from guacs.store import audit
+from guacs.store.aliases import Aliases
 from guacs.store.database import Database
 
 _log = logging.getLogger(__name__)
@@ -68,7 +71,7 @@ class AuditLog:
             gap = [audit.Entry(int(time.time()), "", None, "AuditGap", note, None, 0, "")] if lost else []
             try:
                 with self._database.write() as connection:
-                    audit.append(connection, batch + gap)
+                    audit.append(connection, self._without_forgotten(connection, batch) + gap)
             except Exception as error:
                 if not self._failing:
                     _log.error("The audit log cannot be written now, and its entries wait in memory: %s", error)
@@ -83,6 +86,14 @@ class AuditLog:
         self._closed.set()
         self._writer.join()
         self.flush()
+
+    def _without_forgotten(self, connection: Connection, batch: list[audit.Entry]) -> list[audit.Entry]:
+        """`guacs forget` cannot reach the entries that wait here."""
+        aliases = Aliases.load(connection, self._database, ())
+        for alias, until in set(aliases.by_digest.values()):
+            clean = partial(aliases.scrub, alias=alias)
+            batch = [audit.scrubbed(entry, clean) if entry.time <= until else entry for entry in batch]
+        return batch
 
     def _keep_writing(self) -> None:
         while not self._closed.wait(_GATHER_SECONDS):

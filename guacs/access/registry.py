@@ -1,7 +1,8 @@
 """Add, change and remove a site's callers, refusing whatever would be ambiguous or could never work."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from guacs.access.tokens import digest, new_token
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import FIELD
 from guacs.site import Site
-from guacs.store import audit, callers
+from guacs.store import audit, callers, revocations
 from guacs.store.callers import Registration
 
 _LONGEST_NAME = 128  # a caller's name is the Source of events that give none
@@ -36,7 +37,7 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
     token = new_token() if with_token else None
     cleaned = _cleaned(site, details)
     registration = Registration(name, token_digest=token and digest(token), **cleaned)
-    with callers.changing(site.database) as connection:
+    with _changing(site) as connection:
         for other in callers.registrations(connection):
             if other.casefold() == name.casefold():
                 raise GuacsError(f"the caller {other} exists; use `guacs caller rotate`, `change` or `remove`")
@@ -47,21 +48,21 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
 
 def change(site: Site, name: str, **details: Any) -> None:
     cleaned = _cleaned(site, details)
-    with callers.changing(site.database) as connection:
+    with _changing(site) as connection:
         _save(connection, replace(registered(connection, name), **cleaned))
         audit.record_command(connection, "caller change", _described(name, cleaned))
 
 
 def rotate(site: Site, name: str) -> str:
     token = new_token()
-    with callers.changing(site.database) as connection:
+    with _changing(site) as connection:
         _save(connection, replace(registered(connection, name), token_digest=digest(token)))
         audit.record_command(connection, "caller rotate", name)
     return token
 
 
 def remove(site: Site, name: str) -> None:
-    with callers.changing(site.database) as connection:
+    with _changing(site) as connection:
         callers.remove(connection, registered(connection, name).name)
         audit.record_command(connection, "caller remove", name)
 
@@ -81,6 +82,13 @@ def registered(connection: Connection, name: str) -> Registration:
         advice = suggestion(name, everyone) if everyone else "`guacs caller add` makes the first"
         raise GuacsError(f"there is no caller {quoted(name)}; {advice}")
     return everyone[name]
+
+
+@contextmanager
+def _changing(site: Site) -> Iterator[Connection]:
+    with callers.changing(site.database) as connection:
+        yield connection
+    revocations.save(site.database, site.folder)
 
 
 def _save(connection: Connection, new: Registration) -> None:

@@ -4,16 +4,18 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from guacs.protocol.errors import GuacsError
 from guacs.service.new_site import toml_value
 from guacs.site import DEFAULT_DATABASE, SETTINGS_FILE, Site
-from guacs.store.copying import copy_database, is_unused
+from guacs.store import audit, restoring, revocations
+from guacs.store.copying import copy_tables, is_unused
 from guacs.store.database import Database, resolve_url
 from guacs.store.sender_lock import SenderLock
 
+RESTORE_SCRATCH = ".restoring-"
 _BACKUP_FILE = "guacs.db"
 _DATABASE_LINE = re.compile(r"^[ \t]*database[ \t]*=.*\n?", re.MULTILINE)
 
@@ -27,32 +29,50 @@ def back_up(site: Site, destination: Path) -> int:
         draft = Path(scratch) / "backup"
         draft.mkdir(mode=0o700)
         _copy_files(site.folder, draft)
-        with closing(Database.open(DEFAULT_DATABASE, draft, create=True)) as target:
-            runs = copy_database(site.database, target)
+        with (
+            closing(Database.open(DEFAULT_DATABASE, draft, create=True)) as target,
+            site.database.read() as reading,
+            target.write() as writing,
+        ):
+            runs = copy_tables(reading, writing)
         draft.rename(destination)
     return runs
 
 
-def restore(backup: Path, folder: Path, database_url: str | None, *, replace: bool) -> int:
-    """A folder that is a site already keeps its settings and policies."""
+def restore(backup: Path, folder: Path, database_url: str | None, *, replace: bool) -> tuple[int, bool]:
+    """The number of runs, and whether the folder was this site's. A site keeps its settings and policies."""
     if not all((backup / name).is_file() for name in (_BACKUP_FILE, SETTINGS_FILE)):
         raise GuacsError(f"{backup} is not a backup: it needs {_BACKUP_FILE} and {SETTINGS_FILE}")
-    if not (folder / SETTINGS_FILE).exists():
+    was_site = (folder / SETTINGS_FILE).exists()
+    if not was_site:
         _copy_files(backup, folder)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-") as scratch:
+    saved = revocations.load(folder)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=RESTORE_SCRATCH) as scratch:
         # Opening may migrate it, and a backup must stay as it is.
         shutil.copyfile(backup / _BACKUP_FILE, Path(scratch) / _BACKUP_FILE)
         with (
             closing(Database.open(DEFAULT_DATABASE, Path(scratch))) as source,
             closing(Database.open(database_url or Site(folder).database_url, folder, create=True)) as target,
             _with_no_service(target),
+            _former_database(folder, target) if was_site else nullcontext() as former,
         ):
             if not replace and not is_unused(target):
                 raise GuacsError(f"{target.url} is in use, and restoring would replace all that it holds; add --yes")
-            runs = copy_database(source, target, is_restore=True)
+            outcome = restoring.restore(source, target, former, saved, str(backup.absolute()))
+            revocations.save(target, folder)
     if database_url:
         _point_at(folder, database_url)
-    return runs
+    return outcome
+
+
+@contextmanager
+def _former_database(folder: Path, target: Database) -> Iterator[Database | None]:
+    """The one that the site used until now, if that is another and still answers."""
+    address, former = Site(folder).database_url, None
+    with suppress(GuacsError):
+        former = None if resolve_url(address, folder) == target.url else Database.open(address, folder)
+    with closing(former) if former else nullcontext():
+        yield former
 
 
 def move(site: Site, database_url: str) -> int:
@@ -62,7 +82,9 @@ def move(site: Site, database_url: str) -> int:
     with _with_no_service(site.database), closing(Database.open(database_url, site.folder, create=True)) as target:
         if not is_unused(target):
             raise GuacsError(f"{target.url} is in use; move to an empty database")
-        runs = copy_database(site.database, target)
+        with site.database.read() as reading, target.write() as writing:
+            runs = copy_tables(reading, writing)
+            audit.record_command(writing, "database move", str(target.url.set(query={})), records=runs)
         _point_at(site.folder, database_url)
     return runs
 

@@ -8,11 +8,14 @@ import click
 
 from guacs.protocol.errors import GuacsError, counted, quoted, suggestion
 from guacs.protocol.options import output_option, selection_options, site_option
+from guacs.service.forget_command import forget
 
 if TYPE_CHECKING:
     from guacs.protocol.selection import Selection
     from guacs.site import Site
     from guacs.store.projection import Scope
+
+__all__ = ["database", "forget", "history"]
 
 _yes_option = click.option("--yes", is_flag=True, help="Do it. Without this there is only a preview.")
 
@@ -41,19 +44,21 @@ def sources(site_folder: Path, to: str) -> None:
 @site_option
 def share(source: str, caller: str, site_folder: Path) -> None:
     """Let one more caller publish under a Source."""
-    from guacs.store import audit, callers, sources
+    from guacs.store import audit, callers, revocations, sources
 
-    with _site(site_folder) as site, site.database.write() as connection:
-        for kind, name, known in (
-            ("Source", source, list(sources.writers(connection))),
-            ("caller", caller, list(callers.registrations(connection))),
-        ):
-            if name not in known:
-                raise GuacsError(
-                    f"there is no {kind} {quoted(name)}" + (f"; {suggestion(name, known)}" if known else "")
-                )
-        sources.share(connection, source, caller)
-        audit.record_command(connection, "history share", f"Source: {source}; caller: {caller}")
+    with _site(site_folder) as site:
+        with site.database.write() as connection:
+            for kind, name, known in (
+                ("Source", source, list(sources.writers(connection))),
+                ("caller", caller, list(callers.registrations(connection))),
+            ):
+                if name not in known:
+                    advice = f"; {suggestion(name, known)}" if known else ""
+                    raise GuacsError(f"there is no {kind} {quoted(name)}{advice}")
+            sources.share(connection, source, caller)
+            callers.new_edition(connection)
+            audit.record_command(connection, "history share", f"Source: {source}; caller: {caller}")
+        revocations.save(site.database, site.folder)
     click.echo(f"{caller} may now publish under {source}.", err=True)
 
 
@@ -150,27 +155,6 @@ def close(job: str, site_folder: Path, source: str | None, cluster: str | None, 
     click.echo(f"Closed job {job} of {start.source} as {status}.", err=True)
 
 
-@click.command()
-@click.argument("user")
-@site_option
-@_yes_option
-def forget(user: str, site_folder: Path, yes: bool) -> None:
-    """Anonymise one person, keeping the totals. USER is a UserName or a GridId."""
-    from guacs.store import forgetting
-
-    with _site(site_folder) as site:
-        with site.database.read() as connection:
-            person = forgetting.find(connection, user)
-        if not person.finished and not person.running:
-            raise GuacsError(f"no run has the UserName or GridId {quoted(user)}")
-        names = ", ".join(map(quoted, person.names))
-        what = f"{counted(len(person.finished), 'record')} and {counted(len(person.running), 'open run')} of {names}"
-        if yes:
-            click.echo(f"Anonymised {what}. They now belong to {forgetting.forget(site.database, user)}.")
-        else:
-            click.echo(f"This would anonymise {what}, for good. Add --yes to do it.")
-
-
 @click.group()
 def database() -> None:
     """Back up, restore, upgrade, or move to PostgreSQL."""
@@ -196,8 +180,13 @@ def restore(source: Path, site_folder: Path, url: str | None, yes: bool) -> None
     """Bring a backup back, into a site or a new folder."""
     from guacs.service import backups
 
-    runs = backups.restore(source, site_folder, url, replace=yes)
+    runs, is_same_site = backups.restore(source, site_folder, url, replace=yes)
     click.echo(f"Restored {counted(runs, 'record')}. Publish the logs written since the backup again.", err=True)
+    if not is_same_site:
+        advice = "repeat each `guacs caller` and `guacs forget` since then"
+        click.echo(
+            f"Callers and names are as in the backup, since this folder knows nothing later: {advice}.", err=True
+        )
 
 
 @database.command()

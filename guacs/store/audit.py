@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -115,15 +115,34 @@ def expire(connection: Connection, before: datetime) -> int:
     return connection.execute(delete(audit).where(audit.c.time < int(before.timestamp()))).rowcount
 
 
-def scrub(connection: Connection, name: str, alias: str) -> int:
-    """Put the alias wherever a request or refusal has the name as a whole word, and say how many entries changed."""
-    word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-    texts = (audit.c.request, audit.c.refusal)
-    mentions = select(audit.c.id, *texts).where(or_(*(contains(connection, text, name) for text in texts)))
-    changed = 0
-    for key, request, refusal in connection.execute(mentions).all():
-        new_request, new_refusal = alias.join(word.split(request)), refusal and alias.join(word.split(refusal))
-        if (new_request, new_refusal) != (request, refusal):
-            connection.execute(update(audit).where(audit.c.id == key).values(request=new_request, refusal=new_refusal))
-            changed += 1
-    return changed
+def scrubbed(entry: Entry, clean: Callable[[str], str]) -> Entry:
+    return entry._replace(request=clean(entry.request), refusal=entry.refusal and clean(entry.refusal))
+
+
+def scrub(connection: Connection, clean: Callable[[str], str], current_callers: Collection[str]) -> None:
+    """Pass every request and refusal through `clean`, and the names of callers that are gone."""
+    for page in pages(connection, Filter()):
+        for key, *values in page:
+            entry = Entry(*values)
+            new = scrubbed(entry, clean)
+            if entry.caller not in current_callers and (caller := clean(entry.caller)) != entry.caller:
+                new = new._replace(caller=caller, address=None)
+            if new != entry:
+                connection.execute(update(audit).where(audit.c.id == key).values(new._asdict()))
+
+
+def disown(connection: Connection, caller: str, alias: str) -> None:
+    """Put the alias for a caller, in what it asked and in the commands that were about it."""
+    connection.execute(update(audit).filter_by(caller=caller).values(caller=alias, address=None))
+    word = re.compile(rf"(?<![^\W_]){re.escape(caller)}(?![^\W_])")
+    is_about = or_(
+        audit.c.operation.startswith("caller "), audit.c.operation == "history share", audit.c.caller == alias
+    )
+    for key, operation, request, refusal in connection.execute(
+        select(audit.c.id, audit.c.operation, audit.c.request, audit.c.refusal).where(is_about)
+    ).all():
+        if operation.startswith("caller "):
+            texts = {"request": alias if request.partition("; ")[0] == caller else request}
+        else:
+            texts = {"request": word.sub(alias, request), "refusal": refusal and word.sub(alias, refusal)}
+        connection.execute(update(audit).where(audit.c.id == key).values(texts))

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, Text, delete, insert, select, update
+from sqlalchemy import Column, Connection, Table, Text, delete, exists, insert, select, update
 
 from guacs.store import subscriptions
 from guacs.store.database import Database
-from guacs.store.tables import TEXT, metadata
+from guacs.store.tables import TEXT, metadata, source_writers
 
 # How long a service may go by the edition that it last read
 LEASE_SECONDS = 0.05
@@ -29,7 +29,7 @@ callers = Table(
     *(Column(name, Text, nullable=False) for name in _LISTS),
 )
 
-# One row, which every change of a caller replaces. It is random, so a restored backup never repeats an edition.
+# One row, which every change of a caller replaces. A restore tells by it whether the backup or the site is newer.
 callers_edition = Table("callers_edition", metadata, Column("edition", TEXT, primary_key=True))
 
 
@@ -62,13 +62,21 @@ def save(connection: Connection, registration: Registration) -> None:
     values = asdict(registration)
     connection.execute(delete(callers).where(callers.c.name == registration.name))
     connection.execute(insert(callers).values(values | {name: json.dumps(values[name]) for name in _LISTS}))
-    _new_edition(connection)
+    new_edition(connection)
 
 
 def remove(connection: Connection, name: str) -> None:
     connection.execute(delete(callers).where(callers.c.name == name))
     subscriptions.remove_owner(connection, name)
-    _new_edition(connection)
+    # A Source that it alone wrote to stays claimed, or any publisher could add to its history.
+    other = source_writers.alias()
+    is_shared = exists().where(other.c.source == source_writers.c.source, other.c.caller != name)
+    connection.execute(delete(source_writers).where(source_writers.c.caller == name, is_shared))
+    new_edition(connection)
+
+
+def rename_writer(connection: Connection, name: str, new_name: str) -> None:
+    connection.execute(update(source_writers).filter_by(caller=name).values(caller=new_name))
 
 
 def edition(connection: Connection) -> str:
@@ -118,5 +126,11 @@ def _registration(row: Any) -> Registration:
     return Registration(**{**row, **{name: tuple(json.loads(row[name])) for name in _LISTS}})
 
 
-def _new_edition(connection: Connection) -> None:
-    connection.execute(update(callers_edition).values(edition=secrets.token_hex(8)))
+def new_edition(connection: Connection) -> None:
+    moment = max(time.time_ns(), time_of_edition(edition(connection)) + 1)
+    connection.execute(update(callers_edition).values(edition=f"{secrets.token_hex(8)}@{moment}"))
+
+
+def time_of_edition(text: str) -> int:
+    """Later editions have greater ones. It is 0 for an edition that does not say."""
+    return int(text.partition("@")[2] or 0)

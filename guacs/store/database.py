@@ -23,6 +23,12 @@ _LOCK_WAIT_SECONDS = 60
 _STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
 # Every batch rewrites the same pages of the indexes, so rarer checkpoints copy far fewer.
 _CHECKPOINTS = "wal_autocheckpoint=8000"
+# Each gives 0 once no reader stands in the way.
+_EMPTY_THE_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
+_OLDER_READERS = (
+    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend' "
+    "AND backend_xmin IS NOT NULL AND xact_start < %s"
+)
 _SCHEMA_LOCK = 0x6775616301
 _QUERY_CANCELLED = "57014"
 _READ_ONLY = "25006"
@@ -80,12 +86,34 @@ class Database:
             connection.execute(select(tables.site.c.last_change)).one()
 
     def compact(self) -> None:
-        """Rewrite the files, so that what was deleted is not left in them."""
+        """Rewrite the files, so that what was deleted is not left in them. Earlier readers must end first."""
         with self._clear_errors(), self._write_lock, self._writer.connect() as connection:
-            if not self.file:
+            if self.file:
+                connection.exec_driver_sql("VACUUM")
+            else:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
-            for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)") if self.file else ("VACUUM FULL",):
-                connection.exec_driver_sql(statement)
+            wait_for = _EMPTY_THE_LOG if self.file else _OLDER_READERS
+            now = () if self.file else (connection.exec_driver_sql("SELECT clock_timestamp()").scalar(),)
+            with self._without_waiting(connection):
+                deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+                while connection.exec_driver_sql(wait_for, now).scalar():
+                    if time.monotonic() > deadline:
+                        raise ServiceUnavailable("a backup or another long read is keeping the old pages")
+                    time.sleep(0.1)
+            if not self.file:
+                # The planner's statistics hold common values.
+                connection.exec_driver_sql("VACUUM (FULL, ANALYZE)")
+
+    @contextmanager
+    def _without_waiting(self, connection: Connection) -> Iterator[None]:
+        """A checkpoint that waits for a reader keeps writers out meanwhile."""
+        if self.file:
+            connection.exec_driver_sql("PRAGMA busy_timeout = 200")
+        try:
+            yield
+        finally:
+            if self.file:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_LOCK_WAIT_SECONDS * 1000}")
 
     def key(self, purpose: str) -> bytes:
         """32 secret bytes that every process of the site agrees on."""

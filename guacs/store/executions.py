@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
@@ -31,6 +31,10 @@ _NAMELESS = {"application": None, "arguments": None, "parameters": None}
 _CLOCK_SLACK = 60  # an execution is timed on a node, and its job by the scheduler
 _JOBS_A_STATEMENT = 500
 _KEY = [column.name for column in executions.primary_key]
+_JOBLESS = [
+    ~exists().where(runs.c.job_id == executions.c.job_id, runs.c.source == executions.c.source)
+    for runs in (history, open_runs)
+]
 
 Row = dict[str, Any]
 _Job = tuple[str | None, str | None]  # JobId and Source
@@ -112,6 +116,9 @@ class Jobs:
         nearest = min(near, key=distance, default=None)
         return nearest if nearest and distance(nearest)[0] <= _CLOCK_SLACK else None
 
+    def has_runs(self, job_id: str | None, source: str | None) -> bool:
+        return bool(self._runs[job_id, source])
+
     def rows_of_job(self, job_id: str | None, source: str | None) -> list[Row]:
         rows = (row for by_cluster in self._rows[job_id, source].values() for row in by_cluster.values())
         return sorted(rows, key=lambda row: (row["start_time"], row["execution_id"]))
@@ -145,10 +152,12 @@ def store_executions(
     """Entries all have a Source. Returns how many wait for their job."""
     if not writer.is_restricted:
         check_source(connection, {str(entry.source) for entry in entries}, writer.name)
-    jobs, aliases = Jobs(connection, (entry.job_id for entry in entries)), Aliases.load(connection, database)
+    aliases = Aliases.load(connection, database, (entry.job_id for entry in entries))
+    rows = [row | aliases.stored_names(row["job_id"], row["source"], row["cluster"]) for row in map(_row, entries)]
+    jobs = Jobs(connection, (row["job_id"] for row in rows))
     changed: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     waiting = 0
-    for row in map(_row, entries):
+    for row in rows:
         known = jobs.run_of(row)
         waiting += known is None
         # Until the job is heard of, it is taken to be the caller's. If it proves not to be, the entry never shows.
@@ -158,7 +167,7 @@ def store_executions(
                 raise AccessDenied(f"you may not add executions to job {quoted(row['job_id'])}: it is not yours")
             run = known or aliases.apply(run._replace(start_time=from_seconds(row["start_time"])))
             row["owner"] = run.user_name or ""
-        merged, replaced = jobs.merge(row | _NAMELESS if _is_forgotten(run) else row)
+        merged, replaced = jobs.merge(_anonymous(row, run, aliases) if _is_forgotten(run) else row)
         if replaced:
             _delete(connection, [replaced])
             changed.pop(tuple(replaced[name] for name in _KEY), None)
@@ -206,34 +215,46 @@ def remove_runs(connection: Connection, runs: Sequence[Record]) -> None:
             connection.execute(delete(sample_blocks).where(*_blocks_of(connection, run)))
 
 
-def anonymise_runs(connection: Connection, runs: Sequence[Record], rename: Callable[[Record], Record]) -> None:
-    """Strip what could name a person. `runs` are as they were, and `rename` (Aliases.apply) gives what they become."""
+def anonymise_runs(connection: Connection, runs: Sequence[Record], aliases: Aliases) -> None:
+    """Strip what could name a person from the executions and samples of runs, which are as yet unchanged."""
     jobs = Jobs(connection, (run.job_id for run in runs), runs)
     for run in runs:
-        renamed, rows = rename(run), jobs.rows_of(run)
+        renamed, rows = aliases.apply(run), jobs.rows_of(run)
         _delete(connection, rows)
         stripped = {
-            (row["start_time"], row["execution_id"], bool(row["owner"])): row
-            | _NAMELESS
+            (row["start_time"], row["execution_id"], bool(row["owner"])): _anonymous(row, renamed, aliases)
             | {"owner": row["owner"] and renamed.user_name}
             for row in rows
             if row["execution_id"] and row["owner"] in ("", run.user_name)
         }
         upsert_rows(connection, executions, [tuple(row.values()) for row in stripped.values()])
+        if renamed.job_id != run.job_id:
+            of_job = (sample_blocks.c.job_id == run.job_id, sample_blocks.c.source.in_(["", run.source]))
+            connection.execute(update(sample_blocks).where(*of_job).values(job_id=renamed.job_id))
 
 
-def remove_waiting(connection: Connection, user: str) -> None:
+def _anonymous(row: Row, run: Record, aliases: Aliases) -> Row:
+    # The record's rules for a JobId and an ExecHost serve for the execution's.
+    clean = aliases.apply(Record(job_id=row["execution_id"], exec_host=row["exec_host"], user_name=run.user_name))
+    names = {"job_id": run.job_id, "cluster": row["cluster"] and (run.cluster or row["cluster"])}
+    return row | _NAMELESS | names | {"execution_id": clean.job_id, "exec_host": clean.exec_host}
+
+
+def remove_owned(connection: Connection, user: str) -> None:
     """After `anonymise_runs`: delete what a person added for jobs that the service never heard of."""
     connection.execute(delete(executions).where(executions.c.owner == user))
 
 
+def remove_waiting(connection: Connection, names_someone: Callable[[str], bool]) -> None:
+    """Delete the executions that await their job, and have such a text."""
+    rows = (row._asdict() for row in connection.execute(select(executions).where(*_JOBLESS)))
+    texts = ("job_id", "cluster", "execution_id", "owner", *_NAMELESS)
+    _delete(connection, [row for row in rows if any(row[name] and names_someone(row[name]) for name in texts)])
+
+
 def remove_jobless(connection: Connection, before: int) -> None:
     """Delete the executions from before then whose job has no run."""
-    has_run = (
-        exists().where(runs.c.job_id == executions.c.job_id, runs.c.source == executions.c.source)
-        for runs in (history, open_runs)
-    )
-    connection.execute(delete(executions).where(executions.c.start_time < before, *(~each for each in has_run)))
+    connection.execute(delete(executions).where(executions.c.start_time < before, *_JOBLESS))
 
 
 def _blocks_of(connection: Connection, run: Record) -> list[ColumnElement[bool]]:

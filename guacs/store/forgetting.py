@@ -1,90 +1,133 @@
-"""Anonymise one person in everything that is stored, keeping the totals."""
+"""Find one person, and anonymise them in everything that is stored, keeping the totals."""
 
+import re
 import secrets
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 
-from sqlalchemy import Connection, bindparam, or_, select, update
+from sqlalchemy import Connection, Text, func, or_, select
 
-from guacs.protocol.capacity import NODE_CAPACITY
-from guacs.protocol.events import TOPIC_OF_STATUS
 from guacs.protocol.record import Record
-from guacs.store import audit, executions
-from guacs.store.aliases import ALIAS_PREFIX, Aliases
+from guacs.store import audit, callers, erasure, executions
+from guacs.store.aliases import ALIAS_PREFIX, Aliases, spellings
 from guacs.store.amendments import open_runs_of
 from guacs.store.database import Database
-from guacs.store.dialects import upsert_rows
-from guacs.store.edits import StoredRun
-from guacs.store.ingest import RUNS, editing, stored_run
-from guacs.store.rows import from_json, to_json, to_seconds
-from guacs.store.tables import changes, forgotten, history, open_runs
+from guacs.store.dialects import contains, upsert_rows
+from guacs.store.history import RECORD_COLUMNS
+from guacs.store.rows import from_row, to_seconds
+from guacs.store.tables import forgotten, forgotten_runs, forgotten_words, history, metadata
+
+_BETWEEN_PARTS_OF_A_SUBJECT = re.compile(r"[/,]\s*(?=\w+=)")
 
 
 @dataclass(frozen=True)
 class Person:
-    """`names` are the one asked for and, for a login, the GridIds that its runs have."""
+    """`names` are the one asked for and, for a login, the GridIds that its runs have.
+
+    `logins` are all that they ran under, of which a pool's are other people's too. `former` are values that only the
+    change log still has.
+    """
 
     names: list[str]
-    finished: list[StoredRun]
+    logins: set[str]
+    finished: list[Record]
     running: list[Record]
+    former: list[Record]
+    callers: list[str]
+    alias: str | None  # if they were forgotten before
+    is_mentioned: bool  # in the audit log or a subscription
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.finished or self.running or self.former or self.callers or self.is_mentioned)
 
 
-def find(connection: Connection, name: str) -> Person:
+def find(connection: Connection, database: Database, name: str) -> Person:
     starts = open_runs_of(connection)
     grid_ids = {start.grid_id for start in starts if start.user_name == name}
     grid_ids.update(connection.scalars(select(history.c.grid_id).distinct().where(history.c.user_name == name)))
     names = [name, *sorted(each for each in grid_ids if each and each != name)]
-    rows = connection.execute(RUNS.where(or_(history.c.user_name == name, history.c.grid_id.in_(names))))
-    running = [start for start in starts if start.user_name == name or start.grid_id in names]
-    return Person(names, [stored_run(row) for row in rows], running)
+    known = Aliases.load(connection, database, ())
+    alias = next((known.by_digest[key][0] for key in map(known.digest, names) if key in known.by_digest), None)
+
+    def is_theirs(run: Record) -> bool:
+        if alias and run.user_name == alias:  # an earlier release left the name in some fields
+            return run.user_name != name and any(has_word(value, name) for value in run._replace(source=None))
+        return run.user_name == name or run.grid_id in names
+
+    wanted = or_(history.c.user_name.in_([name, alias or name]), history.c.grid_id.in_(names))
+    finished = list(filter(is_theirs, map(from_row, connection.execute(select(*RECORD_COLUMNS).where(wanted)))))
+    running = list(filter(is_theirs, starts))
+    former = [old for _, _, old in erasure.logged_records(connection) if old and is_theirs(old)]
+    logins = {run.user_name for run in (*finished, *running) if run.user_name and run.user_name != alias}
+    others = select(history.c.user_name).where(history.c.user_name.in_(logins), history.c.grid_id.not_in(names))
+    shared = {*connection.scalars(others.distinct()), *(s.user_name for s in starts if s.grid_id not in (None, *names))}
+    own = _own_callers(connection, names, {name} | (logins - shared))
+    return Person(names, logins, finished, running, former, own, alias, _is_mentioned(connection, name))
+
+
+def has_word(value: object, name: str) -> bool:
+    words = "|".join(map(re.escape, spellings(name)))
+    is_text = isinstance(value, str) and not name.isdigit()
+    return is_text and re.search(rf"(?<![^\W_])(?:{words})(?![^\W_])", str(value), re.IGNORECASE) is not None
+
+
+def _is_mentioned(connection: Connection, name: str) -> bool:
+    columns = (audit.audit.c.request, metadata.tables["subscriptions"].c.terms)
+    texts = (
+        text for each in columns for text in connection.scalars(select(each).where(contains(connection, each, name)))
+    )
+    return any(has_word(text, name) for text in texts)
+
+
+def _own_callers(connection: Connection, names: list[str], logins: set[str]) -> list[str]:
+    def parts(subject: str) -> set[str]:
+        return set(_BETWEEN_PARTS_OF_A_SUBJECT.split(subject.casefold())) - {""}
+
+    subjects = list(map(parts, names))
+    everyone = callers.registrations(connection).values()
+    return [each.name for each in everyone if each.login in logins or any(parts(s) in subjects for s in each.subjects)]
 
 
 def forget(database: Database, name: str) -> str:
-    """The alias that now stands for the person."""
-    alias = ALIAS_PREFIX + secrets.token_hex(4)
-    with database.write() as connection:
-        person = find(connection, name)
-        known = Aliases.load(connection, database)
-        digests = [known.digest(each) for each in person.names]
+    """The alias that now stands for the person. What was deleted stays in the files until they are compacted."""
+    with callers.changing(database) as connection:
+        person = find(connection, database, name)
         # Someone forgotten twice keeps one alias, so that publishing the first runs again changes nothing.
-        alias = next((known.by_digest[digest][0] for digest in digests if digest in known.by_digest), alias)
-        until = max([int(time.time()), *(to_seconds(end) for run in person.finished if (end := run.record.end_time))])
-        upsert_rows(connection, forgotten, [(digest, alias, until) for digest in digests])
-        aliases = Aliases.load(connection, database)
-        executions.anonymise_runs(
-            connection, [*(run.record for run in person.finished), *person.running], aliases.apply
-        )
-        executions.remove_waiting(connection, name)
-        with editing(connection, notify=False) as edits:
-            for run in person.finished:
-                run.record = aliases.apply(run.record)
-                edits.changed_runs[run.id] = run
-                # With no old value, which would name the person, a partner's copy takes it as a replacement.
-                edits.log(TOPIC_OF_STATUS[run.record.status or ""], run.record)
-        _rewrite_open_runs(connection, aliases)
-        _rewrite_log(connection, aliases)
-        for each in reversed(person.names):
-            audit.scrub(connection, each, alias)
-    database.compact()
+        alias = person.alias or ALIAS_PREFIX + secrets.token_hex(4)
+        _remember(connection, Aliases.load(connection, database, ()), person, alias)
+        for caller in person.callers:
+            callers.remove(connection, caller)
+            callers.rename_writer(connection, caller, alias)
+            audit.disown(connection, caller, alias)
+        audit.record_command(connection, "forget", alias, records=len(person.finished))
+        erasure.erase(connection, Aliases.load(connection, database), [alias])
+        executions.remove_owned(connection, name)
+        callers.new_edition(connection)
     return alias
 
 
-def _rewrite_open_runs(connection: Connection, aliases: Aliases) -> None:
-    for job_id, source, start_json, progress_json, *rest in connection.execute(select(open_runs)).all():
-        start = from_json(start_json)
-        if (anonymous := aliases.apply(start)) != start:
-            progress = progress_json and to_json(aliases.apply(from_json(progress_json).filled_from(start)))
-            upsert_rows(connection, open_runs, [(job_id, source, to_json(anonymous), progress, *rest)])
+def _remember(connection: Connection, known: Aliases, person: Person, alias: str) -> None:
+    runs = [*person.finished, *person.running]
+    times = (moment for run in (*runs, *person.former) for moment in (run.start_time, run.end_time) if moment)
+    earlier = (until for each, until in known.by_digest.values() if each == alias)
+    until = max([int(time.time()), *map(to_seconds, times), *earlier])
+    upsert_rows(connection, forgotten, [(known.digest(each), alias, until) for each in person.names])
+    words = {known.word(word) for each in (*person.names, *person.logins) for word in spellings(each)}
+    upsert_rows(connection, forgotten_words, [(digest, alias, length) for length, digest in words])
+    # A deleted run may be published again. One that was corrected to another person is no longer theirs.
+    jobs = executions.Jobs(connection, (run.job_id for run in person.former))
+    runs += [run for run in person.former if not jobs.has_runs(run.job_id, run.source)]
+    traces = {(each.job, each.digest): astuple(each) for each in (known.trace_of(run, alias) for run in runs)}
+    upsert_rows(connection, forgotten_runs, list(traces.values()))
 
 
-def _rewrite_log(connection: Connection, aliases: Aliases) -> None:
-    with_values = select(changes.c.id, changes.c.new, changes.c.old).where(
-        changes.c.topic != NODE_CAPACITY, or_(changes.c.new.is_not(None), changes.c.old.is_not(None))
-    )
-    rewritten = []
-    for key, *sides in connection.execute(with_values):
-        new, old = (side and to_json(aliases.apply(from_json(side))) for side in sides)
-        if [new, old] != sides:
-            rewritten.append({"key": key, "new": new, "old": old})
-    if rewritten:
-        connection.execute(update(changes).where(changes.c.id == bindparam("key")), rewritten)
+def remaining(connection: Connection, names: list[str]) -> Iterator[str]:
+    """The tables that still have one of these names as a word, which is then part of something that is not theirs."""
+    for table in metadata.sorted_tables:
+        for column in (column for column in table.columns if isinstance(column.type, Text)):
+            found = or_(*(contains(connection, func.lower(column), func.lower(name)) for name in names))
+            texts = connection.scalars(select(column).where(found).distinct().limit(1000))
+            if any(has_word(text, name) for text in texts for name in names):
+                yield f"{table.name}.{column.name}"

@@ -13,7 +13,7 @@ from guacs.protocol.events import TOPIC_OF_STATUS, Event, Reading, Receipt, Topi
 from guacs.protocol.identity import REACH, key_of
 from guacs.protocol.runs import OpenRun
 from guacs.store import rollups, sources
-from guacs.store.aliases import anonymised
+from guacs.store.aliases import Aliases, anonymised
 from guacs.store.database import Database
 from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
 from guacs.store.edits import Edits, Pricing, StoredRun, open_key
@@ -51,7 +51,7 @@ def store_events(
     if caller is not None:
         # Events are held against the runs of these Sources alone, so a refusal tells nothing of another caller's.
         names = sources.claim(connection, names, caller)
-    events = anonymised(connection, database, events)
+    events = _without_forgotten(connection, database, events)
     with editing(connection, notify=notify, price=price, reading=reading) as edits:
         load(connection, edits, events, names)
         receipt = edits.receipt
@@ -69,6 +69,18 @@ def store_events(
                     raise InvalidEvent(index, f"{cause} is above the limit of {_MOST_CORE_HOURS:,} hours")
         edits.drop_round_trips()
     return receipt
+
+
+def _without_forgotten(connection: Connection, database: Database, events: Sequence[Event]) -> Sequence[Event]:
+    aliases = Aliases.load(connection, database, (event.record.job_id for event in events))
+    if not aliases.by_digest:
+        return events
+    events, job_ids = anonymised(connection, aliases, events)
+    if job_ids:  # these may be stored already, from a log that named no user
+        from guacs.store.erasure import erase_jobs  # which builds on this module
+
+        erase_jobs(connection, aliases, job_ids)
+    return events
 
 
 @contextmanager

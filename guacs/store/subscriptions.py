@@ -70,6 +70,10 @@ def change(connection: Connection, subscription_id: str, **values: Any) -> None:
     connection.execute(update(subscriptions).where(_ROW.id == subscription_id).values(**values))
 
 
+def change_terms(connection: Connection, subscription_id: str, terms: Terms) -> None:
+    change(connection, subscription_id, terms=json.dumps(asdict(terms)))
+
+
 def move(connection: Connection, positions: dict[str, Position]) -> None:
     """A position never moves back."""
     rows = [{"key": key, "to": at.cursor, "number": at.sequence, "gap": at.after_gap} for key, at in positions.items()]

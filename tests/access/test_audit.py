@@ -73,17 +73,13 @@ def test_entries_wait_while_the_table_cannot_be_written_and_a_loss_is_itself_rec
     assert gap.request.startswith("3 entries were lost")
 
 
-def test_old_entries_expire_and_a_name_is_scrubbed_only_as_a_whole_word(database):
+def test_old_entries_expire(database):
     now = datetime.now(UTC)
 
-    def entry(days, request, refusal=None):
-        return audit.Entry(int((now - timedelta(days)).timestamp()), "b", None, "FindJobs", request, refusal, 0, "")
+    def entry(days, request):
+        return audit.Entry(int((now - timedelta(days)).timestamp()), "b", None, "FindJobs", request, None, 0, "")
 
     with database.write() as connection:
-        audit.append(connection, [entry(9, "old"), entry(1, "g:UserName='al'", 'no "al"'), entry(0, "alice final")])
+        audit.append(connection, [entry(9, "old"), entry(1, "recent"), entry(0, "today")])
         assert audit.expire(connection, now - timedelta(5)) == 1
-        assert audit.scrub(connection, "al", r"gone\1") == 1
-    assert [(each.request, each.refusal) for each in stored(database)] == [
-        (r"g:UserName='gone\1'", r'no "gone\1"'),
-        ("alice final", None),
-    ]
+    assert [each.request for each in stored(database)] == ["recent", "today"]
