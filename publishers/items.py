@@ -1,5 +1,6 @@
 """Reads one file from its position, for each kind of input. Each function pauses where its position may be saved."""
 
+import io
 import json
 import re
 import sqlite3
@@ -13,6 +14,7 @@ from lxml import etree
 
 from guacs.protocol.csv_table import NOT_UTF_8
 from publishers.formats.base import UnreadableFile
+from publishers.formats.json_lists import BadJson, members
 from publishers.parsing import LONGEST_ENTRY, TOO_LONG, LineParser, Parser
 from publishers.positions import Position
 
@@ -117,6 +119,20 @@ def read_elements(stream: IO[bytes], names: tuple[str, ...], parser: Parser) -> 
                 yield
     except etree.XMLSyntaxError as error:
         raise CutShort(f"the XML is not well-formed: {error.msg}") from None
+
+
+def as_text(stream: IO[bytes]) -> io.TextIOWrapper:
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+
+
+def read_members(text: IO[str], key: str, parser: Parser) -> Iterator[None]:
+    try:
+        for count, (member, line) in enumerate(members(text, key)):
+            parser.item(member, line)
+            if not count % _ITEMS_A_PAUSE:
+                yield
+    except BadJson as error:
+        raise CutShort(str(error)) from None
 
 
 def read_rows(path: str, table: str, position: Position, parser: Parser) -> Iterator[None]:

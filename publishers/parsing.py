@@ -60,6 +60,7 @@ class Parser:
         self.file = file
         self.input = log_format.inputs()[input_name]
         self._input_name = input_name
+        self._longest: int | None = None
         self._method = getattr(log_format, input_name)
 
     def item(self, item: Any, line: int) -> bool:
@@ -70,7 +71,8 @@ class Parser:
                 self.batch.ignored += 1
             else:
                 self.batch.add(events, (self.file.name, line))
-        except Unfinished:
+        except Unfinished as unfinished:
+            self._longest = unfinished.longest
             return False
         except UnreadableFile:
             raise
@@ -90,7 +92,7 @@ class Parser:
 
     def reject(self, item: Any, line: int, cause: str) -> None:
         file = self.file
-        if not isinstance(item, str | dict):
+        if isinstance(item, etree._Element):
             item = etree.tostring(item, encoding="unicode", with_tail=False)
         state = copy.deepcopy(file.state)
         self.batch.rejections.append(
@@ -108,6 +110,7 @@ class LineParser(Parser):
         self.only_utf_8 = self.input.only_utf_8
         self._ends = re.compile(self.input.ends).match if self.input.ends else None
         self._begins = re.compile(self.input.begins).match if self.input.begins else None
+        self._has_free_text = self.input.has_free_text
         self._unfinished = unfinished
 
     def lines(self, lines: list[str], first_number: int) -> None:
@@ -115,7 +118,7 @@ class LineParser(Parser):
         for number, line in enumerate(lines, first_number):
             if unfinished:
                 self._go_on(line, number)
-            elif not line or line.isspace():
+            elif (not line or line.isspace()) and not self._has_free_text:
                 continue
             elif not plain:
                 self._go_on(line, number)
@@ -144,7 +147,8 @@ class LineParser(Parser):
         else:
             text = "\n".join(entry)
             whole = self.item(text.removesuffix("\r"), first)
-            too_long = len(entry) > _MOST_OPTIONAL_LINES or len(text) > LONGEST_ENTRY
+            too_long = len(entry) > _MOST_OPTIONAL_LINES if self._longest is None else len(text) > self._longest
+            too_long = too_long or len(text) > LONGEST_ENTRY or len(entry) > _MOST_BLOCK_LINES
         if whole:
             entry.clear()
         elif too_long:
@@ -155,6 +159,20 @@ class LineParser(Parser):
         entry = self._unfinished.copy()
         self._unfinished.clear()
         first = next_number - len(entry)
+        if self._has_free_text and (taken := self._offer_again(entry, first)):
+            self.lines(entry[taken:], first + taken)
+            return
         blamed = len(entry) if self._ends else 1
         self.reject("\n".join(entry[:blamed]).removesuffix("\r"), first, "the entry is cut short: it has no end")
         self.lines(entry[blamed:], first + blamed)
+
+    def _offer_again(self, entry: list[str], first: int) -> int:
+        """How many of the lines the format took."""
+        try:
+            for count in range(1, len(entry) + 1):
+                self.file.following = entry[count:]
+                if self.item("\n".join(entry[:count]).removesuffix("\r"), first):
+                    return count
+            return 0
+        finally:
+            self.file.following = None

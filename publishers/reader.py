@@ -13,7 +13,7 @@ from typing import IO, Any
 from guacs.protocol.record import FIELD, Record
 from publishers import items
 from publishers.finding import DAMAGE, Finder, Found, Stamp
-from publishers.formats.base import Lines, LogFile, Rows, UnreadableFile, XmlElements
+from publishers.formats.base import JsonList, Lines, LogFile, Rows, UnreadableFile, XmlElements
 from publishers.log import Log, is_stream
 from publishers.mappings import Mappings
 from publishers.parsing import Batch, LineParser, Parser, Rejection
@@ -208,6 +208,7 @@ class Reader:
                 head = "" if position.offset else items.decoded(_head_of(stream))
                 modified = datetime.fromtimestamp(found.modified, UTC)
                 file = LogFile(found.name, self._log.zone, modified, head, position.state)
+                file.reopen = lambda: items.as_text(found.open())
                 parser = self._parser(name, file, position)
                 for _ in self._pauses(found, stream, position, parser, others):
                     self.changed = True
@@ -258,6 +259,9 @@ class Reader:
                 return
         elif isinstance(parser.input, XmlElements):
             yield from items.read_elements(stream, parser.input.names, parser)
+        elif isinstance(parser.input, JsonList):
+            with items.as_text(found.open()) as text:
+                yield from items.read_members(text, parser.input.key, parser)
         else:
             yield from items.read_document(stream, parser)
         position.stamp = found.stamp

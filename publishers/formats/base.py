@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import IO, Any, ClassVar, TypeVar
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted
 from guacs.protocol.events import Event
@@ -37,7 +37,14 @@ _DISORDER_SECONDS = 60  # how far the lines of a log may be out of order
 
 
 class Unfinished(Exception):
-    """The entry goes on in the next line. The method is called again with both, joined by their line ending."""
+    """The entry goes on in the next line. The method is called again with both, joined by their line ending.
+
+    With `longest`, the entry is given up once it has more characters than that, however few or many lines it has.
+    """
+
+    def __init__(self, longest: int | None = None) -> None:
+        super().__init__()
+        self.longest = longest
 
 
 class UnreadableFile(GuacsError):
@@ -53,6 +60,8 @@ class LogFile:
     modified: datetime  # a last resort, such as for a missing year: a copy of the file has another
     head: str = ""  # the first 64 KiB, when the file is read from its start
     state: dict[str, Any] = field(default_factory=dict)  # JSON for this file alone, such as its header
+    following: list[str] | None = None  # see `has_free_text` of Lines
+    reopen: Callable[[], IO[str]] | None = None  # the whole file, for what only its later entries show
 
     def local_time(self, clock: str | datetime, after: datetime | None = None) -> datetime:
         """An ISO time, in UTC and whole seconds. In the repeated autumn hour, the first reading not before `after`."""
@@ -132,12 +141,17 @@ class Lines(Input):
     output is read as a new file. Windows overlap. Where one command is not enough, give a `Program`.
 
     Where files are `saved_by_people`, lines may also end in a bare carriage return, as Excel on a Mac can write them.
+
+    Where a log `has_free_text` that may hold newlines, blank lines are items too. An entry that is given up is then
+    offered once more, from its first line on, with the other lines in `file.following`: the method takes as many as
+    it wants by raising Unfinished, and the rest get their own turn.
     """
 
     ends: str | None = None
     begins: str | None = None
     command: Callable[[datetime, datetime], Sequence[str]] | type[Program] | None = None
     saved_by_people: bool = False
+    has_free_text: bool = False
     only_utf_8: bool = False  # refuse a file in another encoding, where a log would only lose a stray byte
 
 
@@ -151,6 +165,13 @@ class XmlElements(Input):
     """XML of any size. An item is an lxml element with one of these local names, valid only during the call."""
 
     names: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonList(Input):
+    """JSON of any size. An item is a member of the list that has this key."""
+
+    key: str
 
 
 @dataclass(frozen=True, kw_only=True)

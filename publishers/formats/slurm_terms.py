@@ -28,6 +28,8 @@ _OUTCOMES: dict[str, Outcome] = {
     "REQUEUE_HOLD": spellings.REQUEUED,
     "RESIZING": ("aborted", None),  # the run goes on, at its new size, in another record
 }
+UNFINISHED = {"PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "STAGE_OUT"}
+STATES = (*_OUTCOMES, *sorted(UNFINISHED))
 _NO_NODES = {"", "(null)", "(unknown)", "None assigned", "None", "N/A"}
 _A_YEAR = 365 * 86400  # the limit that backfill gives to a job that has none
 _MOST_NAMES = 200_000

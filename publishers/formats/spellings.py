@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -28,7 +29,7 @@ REQUEUED: Outcome = ("aborted", "requeued")
 PREEMPTED: Outcome = ("aborted", "preempted")
 
 _from_timestamp = datetime.fromtimestamp
-_TIMES = ("submit_time", "start_time", "end_time")
+_TIMES = ("submit_time", "start_time", "end_time", "eligible_time")
 _YEAR_5000 = 10**11
 _MOST_DIGITS = 18  # which keeps a count within 64 bits, and every product of counts printable
 _LONGEST_SPELLING = 64
@@ -54,12 +55,16 @@ def frozen(record: Record) -> dict[str, Any]:
     for name in _TIMES:
         if name in values:
             values[name] = values[name].timestamp()
+    if "billing" in values:
+        values["billing"] = str(values["billing"])
     return values
 
 
 def thawed(values: dict[str, Any]) -> Record:
-    times: dict[str, Any] = {name: _from_timestamp(values[name], UTC) for name in _TIMES if name in values}
-    return Record(**values | times)
+    typed: dict[str, Any] = {name: _from_timestamp(values[name], UTC) for name in _TIMES if name in values}
+    if "billing" in values:
+        typed["billing"] = Decimal(values["billing"])
+    return Record(**values | typed)
 
 
 def epoch_time(since_1970: str | float | None, name: str = "the time") -> datetime | None:

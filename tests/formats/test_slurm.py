@@ -159,15 +159,11 @@ def test_sacct_output_may_have_another_separator_a_closing_one_and_repeated_head
     ("log", "cause"),
     [
         (SLURM / "sacct-default.txt", "has no End column"),
-        ("JobID    JobName  State    End\n-------- -------- -------- ----\n", "layout for the screen"),
-        ('{\n  "meta": {\n    "Slurm": {\n      "release": "22.05.8"\n    }\n  }\n}\n', "sacct's JSON"),
+        ("COMPLETED|41|4|2026-03-10T13:00:00\n", "no header"),
+        ("41           work  COMPLETED      0:0\n", "no header"),
     ],
 )
 def test_sacct_output_that_cannot_give_records_gets_one_message(log, cause):
     reading = read("sacct", log)
     assert not reading.is_clean and len(reading.messages) == 1
     assert cause in reading.said and "--parsable2" in reading.said
-
-
-def test_several_clusters_in_one_output_get_a_warning():
-    assert "several clusters" in read("sacct", sacct({"Cluster": "a"}, {"JobID": "42", "Cluster": "b"})).said
