@@ -6,6 +6,7 @@
 local GUACS = "/usr/local/bin/guacs"
 local FEDERATION = "/etc/guacs/federation.toml"
 local MOST_SECONDS = 8
+local MAX_TASKS_LISTED = 100000
 
 -- The account is the user's own text, and must reach guacs as one word.
 local function quoted(word)
@@ -45,10 +46,31 @@ local function check(uid, account, core_hours)
     return slurm.ESLURM_ACCOUNTING_POLICY
 end
 
+-- The filter runs once for a whole array, such as "0-99%10" or "1,3,10-20:2". Ranges may overlap.
+local function tasks_in(array)
+    local seen, tasks, visited = {}, 0, 0
+    for range in (array or ""):match("^[^%%]*"):gmatch("%d[%d:%-]*") do
+        local first = tonumber(range:match("^%d+"))
+        local last = tonumber(range:match("%-(%d+)") or first)
+        local step = math.max(1, tonumber(range:match(":(%d+)") or 1))
+        local size = math.max(0, math.floor((last - first) / step) + 1)
+        visited = visited + size
+        if visited > MAX_TASKS_LISTED then -- slurmctld must not wait on a huge range
+            tasks = tasks + size
+        else
+            for offset = 0, size - 1 do
+                local task = first + offset * step
+                tasks, seen[task] = tasks + (seen[task] and 0 or 1), true
+            end
+        end
+    end
+    return math.max(1, tasks)
+end
+
 function slurm_job_submit(job, partitions, submit_uid)
     local core_hours = 0
     if is_set(job.time_limit) and is_set(job.min_cpus) then
-        core_hours = job.time_limit / 60 * job.min_cpus
+        core_hours = job.time_limit / 60 * job.min_cpus * tasks_in(job.array_inx)
     end
     return check(job.user_id, job.account or job.default_account, core_hours)
 end

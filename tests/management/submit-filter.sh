@@ -24,6 +24,8 @@ start_slurm JobSubmitPlugins=lua SlurmUser=root
 
 submit room alice --account=virology --time=60
 submit too-large alice --account=virology --time=600 --ntasks=2
+submit small-array alice --account=virology --time=60 --array=1-3,2-4,10-20:10%2
+submit large-array alice --account=virology --time=60 --array=0-999%2
 submit spent bob --account=PHYSICS
 submit spent-user joao
 submit odd-account alice "--account=x'; touch /tmp/marker; '%s"

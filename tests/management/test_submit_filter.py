@@ -40,7 +40,8 @@ def test_real_slurm_admits_a_job_only_where_the_quota_is_known_to_have_room(site
 
     admitted = {path.stem for path in out.glob("*.status") if path.read_text() == "0\n"}
     said = {path.stem: path.read_text() for path in out.glob("*.said")}
-    assert admitted == {"room", "odd-account"}, said
+    assert admitted == {"room", "small-array", "odd-account"}, said
+    assert "this job asks for 1,000" in said["large-array"]
     assert "this job asks for 20" in said["too-large"]
     assert "Over quota: project physics has used 4 of 4 core-hours" in said["spent"]
     assert "Over quota: user joao" in said["spent-user"]
