@@ -98,6 +98,7 @@ def _await_ping(node: SlurmNode) -> None:
 def _rows(*options: str) -> list[dict[str, str]]:
     """One for each node, though sinfo has one for each of its partitions."""
     columns = ",".join(f"{column}:|" for column in _COLUMNS)
+    # Without --local, a federation's sinfo may list the other clusters' nodes too.
     lines = _run("sinfo", "--local", "--all", "--Node", "--noheader", f"--Format={columns}", *options).splitlines()
     cells = (line.removesuffix("|").split("|", len(_COLUMNS) - 1) for line in dict.fromkeys(lines))
     return [dict(zip(_COLUMNS, row, strict=True)) for row in cells if len(row) == len(_COLUMNS)]
