@@ -44,7 +44,7 @@ def record_of_row(row: Row, zone: tzinfo = UTC) -> Record:
     values: list[Any] = [None] * len(FIELD)
     for name, text in row.cells.items():
         field = FIELD[name]
-        if name in _NAMES and not text.isascii():
+        if name in _NAMES and not (text.isascii() and text.isprintable()):
             row.cells[name] = plain_name(text)
         values[field.position] = row.value(name, field.kind, zone)
     return Record._make(values)

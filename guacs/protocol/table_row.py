@@ -30,7 +30,8 @@ _WITH_UNIT = re.compile(r"(.{0,40}\d) ?([A-Za-z]{1,7})").fullmatch
 _DAYS_AND_CLOCK = re.compile(r"(\d+) days?,? (\d+:\d\d:[\d.]+)").fullmatch
 _NUMBER = re.compile(r"[+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?", re.ASCII).fullmatch
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_INVISIBLE = {0: None, 0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 
 
 def units_of(kind: Kind) -> Mapping[str, int]:
@@ -40,7 +41,9 @@ def units_of(kind: Kind) -> Mapping[str, int]:
 
 def plain_name(text: str) -> str:
     """Names that look the same are the same, whichever system composed their accents or spaces."""
-    return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _COLOUR.sub("", text).translate(_INVISIBLE))
+    return text.strip()
 
 
 def settle(state: dict[str, Any], habit: str, signs: Iterable[str | None]) -> None:
