@@ -20,6 +20,12 @@ SKEW_WORTH_A_WARNING = 5  # seconds
 _USUAL_INTERVAL = 60
 _LARGEST_VALUE = 1e30  # so that sums of squares stay finite
 _METRIC_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,99}", re.ASCII)
+# The usual names of network interfaces whose traffic is also counted at another, or never leaves the node: bonds,
+# bridges, VLANs, tunnels, and the links of containers and guests. An InfiniBand partition, ib0.8001, counts its own.
+STACKED_LINKS = (
+    r"lo\d*|[^i].*\.\d+|(nm-|ovs-|cilium_|kube-).*|(bond|team|br|virbr|vmbr|xenbr|lx[cd]|docker|podman|cni|veth|vlan"
+    r"|macvlan|macvtap|ipvlan|vxlan|genev|flannel|cali|tun|tap|vnet|wg|gre|sit|dummy|ifb).*"
+)
 
 
 class Metric(NamedTuple):

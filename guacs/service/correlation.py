@@ -22,6 +22,7 @@ from guacs.protocol.series import host_activity_xml, series_xml
 from guacs.protocol.values import TIME
 from guacs.protocol.view import Action
 from guacs.service.operation import Operation, Reply, Request, within
+from guacs.service.prometheus import Inquiry
 from guacs.store.allocations import Views, chosen_allocations, shown_fields
 from guacs.store.executions import span_of
 from guacs.store.rows import from_seconds, to_seconds
@@ -37,6 +38,7 @@ class _Reader:
     def __init__(self, request: Request) -> None:
         self._runtime = request.runtime
         self._deadline = time.monotonic() + request.runtime.limits.query_seconds
+        self.inquiry = Inquiry(self._deadline)
         self._points = 0
         self.trouble: str | None = None
 
@@ -46,7 +48,7 @@ class _Reader:
         if not (self._runtime.prometheus and lacking) or self.trouble:
             return nodes
         try:
-            theirs, skews = self._runtime.prometheus.series(lacking, window)
+            theirs, skews = self._runtime.prometheus.series(lacking, window, self.inquiry)
         except ServiceUnavailable as error:
             self.trouble = str(error)
             return nodes
@@ -104,7 +106,7 @@ def _with_nodes(
     nodes = reader.nodes(run.exec_host.split(), Window(start, end, filters.points, fields, filters.metrics, cuts), run)
     if "ExecHost" not in fields or allocation.record.exec_host != run.exec_host:
         nodes = [replace(node, name=f"node {number}") for number, node in enumerate(nodes, 1)]
-    warnings = [reader.trouble] if reader.trouble else []
+    warnings = [each for each in (reader.trouble, reader.inquiry.warning) if each]
     return replace(allocation, period=(from_seconds(start), from_seconds(end)), nodes=nodes, warnings=warnings)
 
 
@@ -116,6 +118,8 @@ def get_host_samples(request: Request) -> Reply:
     [node] = reader.nodes([host], Window(*_span(request), read_points(body), fields, read_metrics(body)))
     if reader.trouble and not node.series:
         raise ServiceUnavailable(reader.trouble)
+    if reader.inquiry.warning:  # this reply has no place for one, and a gap would look like a node that was down
+        raise ServiceUnavailable(reader.inquiry.warning)
     request.records = len(node.series)
     return Reply(within("g:GetHostSamplesResponse", map(series_xml, node.series)))
 
@@ -125,7 +129,11 @@ def get_reporting_hosts(request: Request) -> Reply:
     (start, end), prometheus = _span(request), request.runtime.prometheus
     with request.runtime.database.read() as connection:
         hosts = {each.host: each for each in reporting_hosts(connection, start, end)}
-    for theirs in prometheus.hosts(start, end) if prometheus else ():
+    inquiry = Inquiry(time.monotonic() + request.runtime.limits.query_seconds)
+    scraped = prometheus.hosts(start, end, inquiry) if prometheus else ()
+    if inquiry.warning:
+        raise ServiceUnavailable(inquiry.warning)
+    for theirs in scraped:
         ours = hosts.get(theirs.host, theirs)
         spans = ([to_seconds(first), to_seconds(last)] for first, last in (*ours.spans, *theirs.spans))
         hosts[theirs.host] = activity(theirs.host, spans, start, end, ours.skew)

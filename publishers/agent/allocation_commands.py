@@ -16,7 +16,7 @@ from publishers.agent.options import (
     source_option,
     state_option,
 )
-from publishers.agent.schedulers import Job, job_of
+from publishers.agent.schedulers import Job, own_job
 
 _FIELD_OF_OPTION = {"user": "UserName", "hosts": "ExecHost", "processors": "Processors", "exit_code": "ExitCode"}
 
@@ -77,7 +77,7 @@ def remove(job: str | None, source: str | None, execution: str | None, state: Pa
 
 
 def _named(job: str | None, source: str | None) -> tuple[str, str | None]:
-    around = job_of(os.environ) or Job("", None)
+    around = own_job() or Job("", None)
     if not (job or around.id):
         raise click.UsageError("no scheduler's variable names the job; give --job")
     return job or around.id, source or around.scheduler

@@ -13,7 +13,7 @@ from guacs.protocol.options import client_options
 from publishers.agent.allocation_commands import allocation
 from publishers.agent.capacity import CapacityCollector, capacity_options
 from publishers.agent.options import connect, connection_options, parameter_option, source_option, state_option
-from publishers.agent.schedulers import OWN_JOB, Job, job_of
+from publishers.agent.schedulers import OWN_JOB, Job, own_job
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
@@ -145,7 +145,7 @@ def run(
 
     if not command[0]:
         raise click.UsageError("the command's name is empty")
-    around, unique = job_of(os.environ), f"run-{os.urandom(6).hex()}"
+    around, unique = own_job(), f"run-{os.urandom(6).hex()}"
     job = Job(job_id, around.scheduler if around else None) if job_id else around
     environment = {**os.environ, **({} if around else {OWN_JOB: job.id if job else unique})}
     child = Child(command, environment | ({"GUACS_SOURCE": source} if source else {}))

@@ -1,16 +1,19 @@
 """The whole node's use of its resources."""
 
+import re
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from guacs.protocol.samples import Sample
+from guacs.protocol.samples import STACKED_LINKS, Sample
 from publishers.agent.ticks import Tick
 
 _STACKED_DISKS = ("dm-", "md", "loop", "zram", "ram")  # their traffic is counted at the disks beneath, or is none
 _WHOLE_DISKS = Path("/sys/block")
+_LINKS = Path("/sys/class/net")
 
 
 class NodeMeter:
@@ -57,13 +60,24 @@ def _read_traffic() -> dict[str, dict[str, int]]:
     disks = {name: each for name, each in disks.items() if not name.startswith(_STACKED_DISKS)}
     if _WHOLE_DISKS.is_dir():
         disks = {name: each for name, each in disks.items() if (_WHOLE_DISKS / name).exists()}
-    links = {name: each for name, each in psutil.net_io_counters(pernic=True, nowrap=False).items() if name != "lo"}
+    counters = psutil.net_io_counters(pernic=True, nowrap=False)
+    links = {name: counters[name] for name in _outer_links(counters)}
     return {
         "disk_read": {name: each.read_bytes for name, each in disks.items()},
         "disk_write": {name: each.write_bytes for name, each in disks.items()},
         "network_in": {name: each.bytes_recv for name, each in links.items()},
         "network_out": {name: each.bytes_sent for name, each in links.items()},
     }
+
+
+def _outer_links(names: Collection[str]) -> list[str]:
+    """The interfaces by which traffic leaves the node. Bonds, bridges and VLANs count the same bytes again."""
+    if cards := [name for name in names if (_LINKS / name / "device").exists()]:
+        # A guest's card may also count what its passed-through one carries.
+        return [name for name in cards if not (_LINKS / name / "master" / "device").exists()]
+    # A container has no card.
+    unstacked = (name for name in names if not any((_LINKS / name).glob("lower_*")))
+    return [name for name in unstacked if not re.fullmatch(STACKED_LINKS, name)]
 
 
 def _percent(part: float, whole: float) -> float:

@@ -1,6 +1,8 @@
 """What Linux says of a process and of a control group. psutil would cost several times as much at each tick."""
 
 import os
+import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +11,11 @@ _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 # Places in /proc/PID/stat, counted from the field after the name
 _PARENT, _CPU_TIMES, _START, _VIRTUAL, _RESIDENT = 1, slice(11, 15), 19, 20, 21
+_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)\.").match
+_ROOTS_STEP_DAEMON = re.compile(r"Name:\tslurmstepd\n.*?^Uid:\t0\t", re.MULTILINE | re.DOTALL).match
+_PARENT_LINE = re.compile(r"^PPid:\t(\d+)", re.MULTILINE).search
+_MAX_ANCESTORS = 100
+_PAUSE_PER_SECOND_OF_READING = 100
 
 
 class Work(NamedTuple):
@@ -54,6 +61,46 @@ def read_groups(folder: Path) -> list[tuple[str, str]]:
     return [(controllers, path) for _, controllers, path in lines]
 
 
+def step_job(folder: Path) -> str | None:
+    """The plain id of the job that a slurmstepd serves, from its title. Any process can take such a title."""
+    title = _STEP_DAEMON(_text(folder / "cmdline"))
+    return title[1] if title else None
+
+
+def step_job_above(proc: Path, pid: int) -> str | None:
+    """The plain id of the job whose slurmstepd, run by root, is this process or an ancestor."""
+    for _ in range(_MAX_ANCESTORS):
+        status = _text(proc / str(pid) / "status")
+        if _ROOTS_STEP_DAEMON(status):
+            return step_job(proc / str(pid))
+        if not (parent := _PARENT_LINE(status)) or (pid := int(parent[1])) <= 1:
+            break
+    return None
+
+
+class ResidentTogether:
+    """The resident memory of some processes, with what they share counted once.
+
+    The kernel walks a process's pages to tell what it shares. For large ones that is slow, so the last proportion is
+    used until a hundred times as long has passed.
+    """
+
+    def __init__(self, proc: Path = Path("/proc")) -> None:
+        self._proc, self._proportion, self._due = proc, 1.0, 0.0
+
+    def of(self, resident: Mapping[int, int]) -> int:
+        """`resident` has each process's own figure, by its id."""
+        if len(resident) > 1 and time.monotonic() >= self._due:
+            began = time.thread_time()
+            sizes = [_kilobytes(self._proc / str(pid) / "smaps_rollup") for pid in resident]
+            apart = sum(each.get("Rss", 0) for each in sizes)
+            # Shares are also split with outsiders, as of libraries, but the whole is no less than any one process.
+            together = max(sum(each.get("Pss", 0) for each in sizes), *(each.get("Rss", 0) for each in sizes))
+            self._proportion = together / apart if apart else 1
+            self._due = time.monotonic() + _PAUSE_PER_SECOND_OF_READING * (time.thread_time() - began)
+        return max([round(self._proportion * sum(resident.values())), *resident.values()])
+
+
 def group_cpu(folder: Path) -> float | None:
     if (microseconds := _pairs(folder / "cpu.stat").get("usage_usec")) is not None:
         return microseconds / 1e6
@@ -91,6 +138,10 @@ def work_between(before: Mapping[int, Process], now: Mapping[int, Process]) -> W
 def _pairs(path: Path) -> dict[str, int]:
     words = _text(path).split()
     return dict(zip(words[::2], map(int, words[1::2]), strict=False))
+
+
+def _kilobytes(path: Path) -> dict[str, int]:
+    return {name: int(size) for name, size in re.findall(r"^(\w+): +(\d+) kB", _text(path), re.MULTILINE)}
 
 
 def _text(path: Path) -> str:

@@ -20,6 +20,7 @@ from guacs.protocol.executions import AllocationParameters, Execution, entry_xml
 from guacs.protocol.markup import tag
 from guacs.protocol.record import Record
 from guacs.protocol.record_xml import event_xml
+from publishers.agent.processes import ResidentTogether
 from publishers.agent.spool import Spool
 from publishers.agent.wrapper import Child, Ending
 
@@ -61,7 +62,7 @@ class Recorder(threading.Thread):
         self._ended, self._is_settled = threading.Event(), False
         self._trouble = f"{url} did not answer in {_SECONDS_TO_REPORT} seconds"
         self._final: list[str] = []
-        self._use = Record(cpu_time=0.0)
+        self._use, self._resident = Record(cpu_time=0.0), ResidentTogether()
         self._start = _moment(child.started)
         self._application = subject.name or Path(subject.command[0]).name
 
@@ -124,17 +125,18 @@ class Recorder(threading.Thread):
             pause = min(2 * pause, self._interval)
 
     def _measure(self) -> None:
-        cpu = resident = virtual = 0
+        cpu = virtual = 0
+        resident = {}
         with suppress(psutil.Error):
             root = psutil.Process(self._child.pid) if self._child.pid else None
             for process in [root, *root.children(recursive=True)] if root else []:
                 with suppress(psutil.Error), process.oneshot():
                     times, sizes = process.cpu_times(), process.memory_info()
                     cpu += round(1000 * (times.user + times.system + times.children_user + times.children_system))
-                    resident, virtual = resident + sizes.rss, virtual + sizes.vms
+                    resident[process.pid], virtual = sizes.rss, virtual + sizes.vms
         self._use = Record(
             cpu_time=max(cpu / 1000, self._use.cpu_time or 0),
-            resident_memory=max(resident, self._use.resident_memory or 0) or None,
+            resident_memory=max(self._resident.of(resident), self._use.resident_memory or 0) or None,
             memory=max(virtual, self._use.memory or 0) or None,
         )
 
