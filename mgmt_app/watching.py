@@ -62,7 +62,7 @@ def _arrivals(feed: Feed) -> Iterator[Notification]:
                 is_away = False
             for notification in arrived:
                 if notification.after_gap:
-                    click.echo("The service dropped some notifications here; the history has their runs.", err=True)
+                    click.echo("Some notifications were lost here; the history has their runs.", err=True)
                 yield notification
 
 

@@ -286,6 +286,7 @@ def test_a_feed_delivers_and_makes_a_lost_subscription_again(service, publish, p
         assert jobs(wait_for(lambda: publish_until_received("first")))[0].startswith("first")
         lost = feed._pull_point or feed._subscription
         call(lost, token, "<rl:Destroy/>" if push else "<wsnt:DestroyPullPoint/>")
+        assert wait_for(lambda: any(each.after_gap for each in publish_until_received("again")))
         assert wait_for(lambda: [each for each in jobs(publish_until_received("again")) if each.startswith("again")])
 
 
