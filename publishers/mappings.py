@@ -1,7 +1,6 @@
 """Files that give what logs lack: a grid-mapfile gives GridId, and a table gives GridId and ProjectName."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from guacs.protocol.csv_table import NOT_UTF_8, Layout, NoHeader, read_table
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD, Field, Record
-from guacs.protocol.table_row import Row, plain_name
+from guacs.protocol.table_row import Row, loose_name, plain_name
 from publishers.finding import Stamp, stamp_of
 from publishers.formats.globus_text import unescaped_subject
 from publishers.report import Report
@@ -27,7 +26,7 @@ class _Mapping:
     key: Field
     given: Field
     values: dict[str, str]
-    typed: dict[str, tuple[str, str]] = field(default_factory=dict)  # a table's keys and their places, by `_loose`
+    typed: dict[str, tuple[str, str]] = field(default_factory=dict)  # a table's keys and their places, by `loose_name`
 
 
 class Mappings:
@@ -50,7 +49,7 @@ class Mappings:
         for mapping in self._mappings:
             name = plain_name(getattr(record, mapping.key.attribute) or "")
             value = mapping.values.get(name)
-            if not value and mapping.typed and (near := mapping.typed.get(_loose(name))) and near[0] != name:
+            if not value and mapping.typed and (near := mapping.typed.get(loose_name(name))) and near[0] != name:
                 self._report.say_once(
                     f"warning: {near[1]}{quoted(near[0])} does not map the log's {quoted(name)}; spell it the same"
                 )
@@ -98,8 +97,8 @@ class Mappings:
                 value = plain_name(row.value(column, mapping.given.kind))
                 if mapping.values.setdefault(name, value) != value:
                     raise InvalidValue(f"{row.place}{quoted(name)} already has another {column}")
-                mapping.typed[_loose(name)] = name, row.place
-                if (other := spellings.setdefault(_loose(value), value)) != value:
+                mapping.typed[loose_name(name)] = name, row.place
+                if (other := spellings.setdefault(loose_name(value), value)) != value:
                     self._warn(f"{row.place}{quoted(value)} and {quoted(other)} count apart; spell them the same")
         return list(mappings.values())
 
@@ -135,8 +134,3 @@ def _key_of(row: Row) -> str:
     if key == "UserName" and "Queue" in columns:
         raise InvalidValue(f"{row.place}a table has one key, UserName or Queue; use a table for each")
     return key
-
-
-def _loose(name: str) -> str:
-    """The same for names that differ as slips of typing do."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

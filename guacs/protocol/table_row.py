@@ -46,6 +46,11 @@ def plain_name(text: str) -> str:
     return text.strip()
 
 
+def loose_name(name: str) -> str:
+    """The same for names that differ only as slips of typing do."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def settle(state: dict[str, Any], habit: str, signs: Iterable[str | None]) -> None:
     if len(shown := set(signs) - {None}) == 1:
         state[habit] = shown.pop()

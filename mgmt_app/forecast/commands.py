@@ -216,6 +216,7 @@ def plan(
     """
     require_extra()
     from mgmt_app.forecast.agenda import make_agenda, write_agenda
+    from mgmt_app.forecast.pending import misspellings
 
     if replay:
         if model or start or (work and history):
@@ -232,6 +233,7 @@ def plan(
         running = []
     else:
         running = [job for job in records if job.end_time is None] if history else _running_jobs(client)
+    _say(*misspellings(pending, [*running, *records] if pending else []))
     now = datetime.now(UTC).replace(microsecond=0)
     write_agenda(make_agenda(_outlook(records, model), pending, running, now, start or now, window or 0), to)
 

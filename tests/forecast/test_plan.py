@@ -189,3 +189,8 @@ def test_the_example_plans_upgrades_that_guacs_run_recorded(site, tmp_path):
     assert work["node2", "firmware"]["Reason"].startswith("too long for the window")
     assert 1 <= work["node1", "firmware"]["MeanForecast"] < work["node2", "firmware"]["MeanForecast"]
     assert work["node2", "agent"]["Entry"] == "planned"
+
+
+def test_a_name_that_nearly_matches_another_gets_a_warning(plan):
+    said = plan("ExecHost,JobName\nnew,Kernel\nNew,agent\n", "--window", "1h").stderr
+    assert 'JobName "Kernel" is not taken for "kernel"' in said and 'ExecHost "New" is not taken for "new"' in said
