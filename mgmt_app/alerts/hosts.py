@@ -8,6 +8,7 @@ cannot explain work that fails here while it succeeds elsewhere, or the sound wo
 
 import math
 import re
+import sys
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -91,7 +92,7 @@ def _runs(records: Iterable[Record]) -> Iterator[_Run]:
         failed = record.status == "failed" or record.end_reason == "node-failure"
         start = record.start_time or record.end_time
         if record.exec_host and start and (failed or record.status == "completed"):
-            owner, hosts = record.user_name or record.grid_id, tuple(record.exec_host.split())
+            owner, hosts = record.user_name or record.grid_id, tuple(map(sys.intern, record.exec_host.split()))
             # The tasks of one batch differ in their numbers.
             name = _NUMBERS.sub("", record.job_name or record.command or "")
             yield _Run(start, failed, owner, (owner, name, len(hosts).bit_length()), hosts)

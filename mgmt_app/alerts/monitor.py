@@ -1,5 +1,6 @@
 """Look at a federation, and say what needs attention now."""
 
+import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from threading import Lock
@@ -7,16 +8,21 @@ from threading import Lock
 from guacs.protocol.changes import RunningJob
 from guacs.protocol.errors import quoted
 from guacs.protocol.events import Topic
+from guacs.protocol.record import Record
+from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.alerts.hosts import failing_hosts
-from mgmt_app.alerts.recent import RecentRuns
+from mgmt_app.alerts.recent import MOST_RUNS, RecentRuns
 from mgmt_app.alerts.silence import silent_sources
 from mgmt_app.alerts.spending import quota_alerts
 from mgmt_app.answers import Answer, Cause, Gap, listed
 from mgmt_app.federation import Federation, Member
 from mgmt_app.forecast.outlook import Outlook
 from mgmt_app.settings import FederationSettings
+
+_SECONDS_BETWEEN_LONG_READS = 600
+_SHARE_OF_TIMEOUT = 1 / 3
 
 
 class Monitor:
@@ -43,6 +49,9 @@ class _SiteMonitor:
         self._model = settings.alerts.model if member.name == settings.home else None
         self._recent = RecentRuns(member.client)
         self._hosts: list[Alert] = []
+        self._read_seconds = settings.timeout * _SHARE_OF_TIMEOUT
+        self._whole_period: Answer[list[Alert]] = Answer([], ())
+        self._next_long_read = 0.0
         self._outlook: Outlook | None = None
         self._lock = Lock()
 
@@ -59,20 +68,48 @@ class _SiteMonitor:
         with self._lock:
             if self._recent.refresh():
                 self._hosts, self._outlook = self._judge_hosts(), None
-            alerts, runs = [*self._hosts, *self._long_jobs(running, now)], self._recent.runs
+            runs, period = self._recent.runs, Answer[list[Alert]]([], ()) if withheld else self._judge_whole_period()
+            hosts = {alert.subject: alert for alert in (*period.value, *self._hosts)}
+            alerts = [*hosts.values(), *self._long_jobs(running, now)]
+            gaps += period.gaps
         if permission.row_rules:
             gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, so silence there is not judged."))
         else:
             alerts += silent_sources(member, runs, running, self._settings, now)
         return Answer(alerts, tuple(gaps))
 
+    def _since(self) -> datetime:
+        """Counted back from the newest run, so that an old log has its hosts judged too."""
+        now, runs = datetime.now(UTC), self._recent.runs
+        newest = runs[-1].end_time if runs else None
+        return min(newest or now, now) - timedelta(days=self._settings.host_days)
+
     def _judge_hosts(self) -> list[Alert]:
-        ended = [(run.end_time, run) for run in self._recent.runs if run.end_time]
-        if not ended:
-            return []
-        # Counted back from the newest run, so that an old log has its hosts judged too.
-        since = min(ended[-1][0], datetime.now(UTC)) - timedelta(days=self._settings.host_days)
-        return failing_hosts(self._member.name, (run for end, run in ended if end >= since))
+        since = self._since()
+        runs = (run for run in self._recent.runs if run.end_time and run.end_time >= since)
+        return failing_hosts(self._member.name, runs)
+
+    def _judge_whole_period(self) -> Answer[list[Alert]]:
+        """At a busy site the latest runs hold too few of each host's, so all are read, though not at every check."""
+        site, recent, since = self._member.name, self._recent.runs, self._since()
+        if len(recent) < MOST_RUNS or (recent[0].end_time or since) < since:
+            return Answer([], ())
+        if time.monotonic() < self._next_long_read:
+            return self._whole_period
+        deadline, gaps = time.monotonic() + self._read_seconds, []
+
+        def in_time() -> Iterator[Record]:
+            for count, run in enumerate(self._member.client.records(Selection(since=since), newest_first=True)):
+                if time.monotonic() > deadline:
+                    cut = f"{site}'s hosts are judged on its latest {max(count, MOST_RUNS):,} runs only"
+                    gaps.append(Gap(site, Cause.LACKING, f"{cut}; a longer timeout would let more be read."))
+                    return
+                yield run
+
+        alerts = failing_hosts(site, in_time())
+        self._whole_period = Answer(alerts, tuple(gaps))
+        self._next_long_read = time.monotonic() + _SECONDS_BETWEEN_LONG_READS
+        return self._whole_period
 
     def _long_jobs(self, running: Sequence[RunningJob], now: datetime) -> Iterator[Alert]:
         if not running:

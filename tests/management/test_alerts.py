@@ -191,3 +191,14 @@ def test_the_recent_runs_stay_true_through_late_runs_and_corrections(site):
         publisher.publish(news)
         assert recent.refresh() and not recent.refresh()
         assert recent.runs == list(publisher.records())
+
+
+@pytest.mark.slow
+def test_a_failing_host_is_found_behind_ten_thousand_later_runs(site, federation_file, monkeypatch):
+    site.client().publish(fault("rare"))
+    site.client().publish(run(n, 5, job_name="other") for n in range(10_000))
+    with Federation.from_file(federation_file(("A", site.url, site.token("Operator")))) as federation:
+        found = Monitor(federation).check().value
+        assert [each.subject for each in found if each.kind is Kind.FAILING_HOST] == ["rare"]
+        monkeypatch.setattr("mgmt_app.alerts.monitor._SHARE_OF_TIMEOUT", 0)
+        assert "judged on its latest 10,000 runs only" in Monitor(federation).check().gaps[0].message
