@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -26,6 +27,12 @@ _SHORTEST_READING = 0.1  # the kernel counts CPU time in hundredths of a second
 def report_capacity(collector: "CapacityCollector", client: Client, stop: threading.Event, interval: float) -> None:
     if sys.platform != "linux":
         raise GuacsError("--capacity needs Linux")
+    try:
+        Path("/proc/1/stat").read_bytes()
+    except OSError:  # the node would look free, whatever runs there
+        raise GuacsError(
+            "--capacity cannot see other users' processes, as /proc is mounted with hidepid; run it as root"
+        ) from None
     limits, load = Limits(collector.cgroup), OutsideLoad(collector.scheduler_processes)
     smoother = Smoother(collector.host or socket.gethostname())
     with _transport(collector, client) as publish:
