@@ -1,8 +1,9 @@
-"""Samples between the meters and the service. They wait in memory, and on disk during a longer absence."""
+"""Samples between the meters and the service. While it is away, they wait on disk."""
 
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import ServiceUnavailable
@@ -24,6 +25,7 @@ class Outbox:
         self._client, self._spool, self._warn = client, spool, warn
         self._waiting: deque[Sample] = deque(maxlen=_MOST_IN_MEMORY)
         self._in_flight: list[Sample] = []
+        self._small_file: Path | None = None
         self._is_away = False
         self.add = self._waiting.extend
 
@@ -35,15 +37,19 @@ class Outbox:
         except ServiceUnavailable as error:
             self._warn(f"{error}; samples are kept until the service is back")
             self._is_away = True
-            if len(self._waiting) + len(self._in_flight) >= _WORTH_A_FILE:
-                self.save()
+            self.save()
 
     def save(self) -> None:
-        """Move all that waits to disk."""
+        """Put all that waits on disk. A file that is still small is written again with the next samples."""
         try:
             while self._next_batch():
-                self._spool.keep([tag("g:AddSamples", "".join(readings_xml(self._in_flight)))])
-                self._in_flight = []
+                path = self._spool.keep([tag("g:AddSamples", "".join(readings_xml(self._in_flight)))])
+                if self._small_file:
+                    self._small_file.unlink(missing_ok=True)
+                if len(self._in_flight) < _WORTH_A_FILE:
+                    self._small_file = path
+                    return
+                self._in_flight, self._small_file = [], None
         except OSError as error:
             kept = f"only the latest {_MOST_IN_MEMORY:,} samples are kept, while the agent runs"
             self._warn(f"cannot write in {self._spool.folder}: {error.strerror}; {kept}. Give --state")
@@ -56,7 +62,7 @@ class Outbox:
     def _request(self) -> None:
         sent = datetime.now(UTC)
         receipt = Monitoring(self._client).add_samples(self._in_flight, now=sent)
-        self._in_flight = []
+        self._in_flight, self._small_file = [], None
         if self._is_away:
             self._is_away = False
             self._warn("the service is back; sending what was kept")

@@ -21,12 +21,14 @@ class Spool:
         self.folder = (state or state_home()) / f"{purpose}-{hashlib.sha256(url.encode()).hexdigest()[:12]}"
         self._warn = warn
 
-    def keep(self, requests: Sequence[str]) -> None:
+    def keep(self, requests: Sequence[str]) -> Path:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_text(self.folder / f"{time.time_ns()}-{os.getpid()}.waiting", "\n".join([_HEADING, *requests]))
+        path = self.folder / f"{time.time_ns()}-{os.getpid()}.waiting"
+        replace_text(path, "\n".join([_HEADING, *requests]))
         for oldest in self._waiting()[:-_MOST_FILES]:
             oldest.unlink(missing_ok=True)
             self._warn(f"{self.folder} has reached its limit of {_MOST_FILES:,} files, so the oldest are dropped")
+        return path
 
     def send(self, client: Client, most: int) -> None:
         """The oldest files. Raises ServiceUnavailable if the service is away."""
