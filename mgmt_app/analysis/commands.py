@@ -44,6 +44,7 @@ def analyze(
     from guacs.protocol.monitoring import Monitoring
     from guacs.protocol.output import write_rows
     from mgmt_app.analysis import findings, printing, tables, waste
+    from mgmt_app.analysis.periods import allocation_pages
 
     if compare + idle + unbalanced > 1:
         raise click.UsageError("give only one of --compare, --idle and --unbalanced")
@@ -58,8 +59,19 @@ def analyze(
         metrics=waste.CPU_METRICS if is_list else metrics,
         points=1,
     )
-    allocations = Monitoring(client).correlate(filters)[::-1]
-    if selection.job and not allocations:
+    is_whole_period = is_list and selection.since and not last
+    if is_whole_period:
+        allocations, looked_at = [], 0
+        for page in allocation_pages(Monitoring(client), filters):
+            listed = waste.idle_allocations(page) if idle else waste.unbalanced_allocations(page)
+            kept = {id(each.allocation) for each in listed}
+            allocations += [each for each in page if id(each) in kept or each.warnings]
+            looked_at += len(page)
+    else:
+        allocations = Monitoring(client).correlate(filters)
+        looked_at = len(allocations)
+    allocations.reverse()
+    if selection.job and not looked_at:
         raise GuacsError(f"no job {quoted(selection.job)} matches, among those that you may see")
     if idle:
         write_rows(*tables.idle_table(waste.idle_allocations(allocations)), to)
@@ -80,5 +92,5 @@ def analyze(
             items = printing.items_at(level or "allocation", allocations, within_executions=of_executions)
         printing.print_selection(items, to, every_metric=bool(metrics))
     printing.warn(allocations)
-    more = "; --last takes more" if len(allocations) == filters.last and not last else ""
-    click.echo(f"Allocations looked at: {len(allocations)}{more}.", err=True)
+    more = "; --last takes more" if looked_at == filters.last and not (last or is_whole_period) else ""
+    click.echo(f"Allocations looked at: {looked_at}{more}.", err=True)

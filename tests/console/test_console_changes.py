@@ -1,7 +1,7 @@
 """The console while jobs fail, and sites stop and start again."""
 
 import socket
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -93,3 +93,13 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         site.client().publish([ended("later", start_time=None, end_time=datetime(2008, 1, 1, tzinfo=UTC))])
         page.goto(f"{console.url}/usage")
         assert drawn(page, "Core-hours by year") == {"University A": [16, None, None, 4]}
+
+
+def test_the_idle_page_reads_the_whole_of_a_period(site):
+    start, held = datetime(2005, 9, 20, tzinfo=UTC), {"start_time": None, "wall_time": 3600, "processors": 1}
+    sleeper = ended(0, end_time=start, cpu_time=0, job_name="sleeper", **held)
+    busy = [ended(n, end_time=start + timedelta(seconds=n // 3), cpu_time=3600, **held) for n in range(3, 452)]
+    site.client().publish([sleeper, *busy])
+    with Console.of(site) as console:
+        text = console.get("/jobs/idle?since=2005").data.decode()
+    assert "sleeper" in text and "450 of the latest 450 jobs" in text

@@ -146,3 +146,13 @@ def test_the_default_is_a_table_of_allocations_and_their_statistics(cluster):
     assert analyze(cluster, "--user", "nobody").stdout == ""
     assert 'no job "404"' in analyze(cluster, "--job", "404", status=1).stderr
     assert "--application" in analyze(cluster, "--compare", status=2).stderr
+
+
+def test_a_list_for_a_period_looks_at_every_job_in_it(shared_site):
+    ends = [1000 + number // 3 for number in range(300)] + [2000] * 250
+    used = {"source": "period", "processors": 1}
+    jobs = [job(str(n), 0, end, "p1", cpu_time=0 if n % 50 == 0 else end, **used) for n, end in enumerate(ends)]
+    shared_site.client().publish(jobs)
+    result = analyze(shared_site, "--idle", "--source", "period", "--since", at(0).isoformat(), "--to", "json")
+    assert sorted(int(json.loads(line)["JobId"]) for line in result.stdout.splitlines()) == list(range(0, 550, 50))
+    assert "looked at: 550." in result.stderr

@@ -1,5 +1,7 @@
 """Cores that were held and not used, and time that was asked for and not needed."""
 
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from guacs.protocol.correlation import Allocation, Filters
@@ -8,36 +10,61 @@ from guacs.protocol.properties import NODE_SAMPLES
 from guacs.protocol.view import Action
 from mgmt_app.alerts.recent import MOST_RUNS
 from mgmt_app.analysis import waste
+from mgmt_app.analysis.periods import allocation_pages
 from mgmt_app.answers import Cause, Gap
 from mgmt_app.federation import Member
 from mgmt_app.web.visit import ROWS_A_PAGE, Visit
 
 _LATEST = 200
+_SHARE_OF_TIMEOUT = 1 / 3
+
+
+@dataclass
+class _Waste:
+    """What was found at one site."""
+
+    idle: list[waste.Efficiency] = field(default_factory=list)
+    unbalanced: list[waste.Imbalance] = field(default_factory=list)
+    looked_at: int = 0
+    judged: int = 0
+    gaps: list[Gap] = field(default_factory=list)
+
+    def add(self, allocations: list[Allocation]) -> None:
+        self.idle += waste.idle_allocations(allocations)
+        self.unbalanced += waste.unbalanced_allocations(allocations)
+        self.looked_at += len(allocations)
+        self.judged += sum(waste.efficiency(each) is not None for each in allocations)
+
+
+def _waste_at(member: Member, filters: Filters, deadline: float) -> _Waste:
+    found, site, monitoring = _Waste(), member.name, Monitoring(member.client)
+    if not member.disclosure().permission(Action.READ, NODE_SAMPLES):
+        message = f"{site} withholds its nodes' samples, so its jobs are judged by their records alone."
+        found.gaps.append(Gap(site, Cause.WITHHELD, message))
+    for page in allocation_pages(monitoring, filters) if filters.selection.since else [monitoring.correlate(filters)]:
+        if found.looked_at and time.monotonic() > deadline:
+            cut = f"There was time for only the latest {found.looked_at:,} of {site}'s jobs in this period"
+            found.gaps.append(Gap(site, Cause.LACKING, f"{cut}; guacs analyze --idle --since reads them all."))
+            break
+        found.add(page)
+    return found
 
 
 def idle(visit: Visit) -> dict[str, Any]:
     filters = Filters(selection=visit.selection, last=_LATEST, metrics=waste.CPU_METRICS, points=1)
-
-    def latest(member: Member) -> tuple[list[Allocation], bool]:
-        may_read = member.disclosure().permission(Action.READ, NODE_SAMPLES)
-        return Monitoring(member.client).correlate(filters), bool(may_read)
-
-    unused, uneven, looked_at, judged = [], [], 0, 0
-    for site, (allocations, has_samples) in visit.needed(visit.federation.ask(latest)).items():
-        unused += [(site, each) for each in waste.idle_allocations(allocations)]
-        uneven += [(site, each) for each in waste.unbalanced_allocations(allocations)]
-        looked_at += len(allocations)
-        judged += sum(waste.efficiency(each) is not None for each in allocations)
-        if not has_samples:
-            message = f"{site} withholds its nodes' samples, so its jobs are judged by their records alone."
-            visit.note(Gap(site, Cause.WITHHELD, message))
+    deadline = time.monotonic() + visit.federation.settings.timeout * _SHARE_OF_TIMEOUT
+    by_site = visit.needed(visit.federation.ask(lambda member: _waste_at(member, filters, deadline)))
+    unused = [(site, each) for site, found in by_site.items() for each in found.idle]
+    uneven = [(site, each) for site, found in by_site.items() for each in found.unbalanced]
+    for found in by_site.values():
+        for gap in found.gaps:
+            visit.note(gap)
     visit.note_withheld(("CpuTime", "WallTime", "Processors"))
     return {
         "idle": sorted(unused, key=lambda found: -(found[1].idle_core_hours or 0))[:ROWS_A_PAGE],
         "unbalanced": sorted(uneven, key=lambda found: -found[1].lost)[:ROWS_A_PAGE],
-        "looked_at": looked_at,
-        "judged": judged,
-        "latest": _LATEST,
+        "looked_at": sum(found.looked_at for found in by_site.values()),
+        "judged": sum(found.judged for found in by_site.values()),
         "idle_below": waste.IDLE_BELOW,
     }
 
