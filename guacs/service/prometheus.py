@@ -173,9 +173,7 @@ class Prometheus:
 
     def _request(self, fields: dict[str, Any], inquiry: Inquiry) -> list[Any]:
         if time.monotonic() > inquiry.deadline:
-            raise LimitExceeded(
-                "reading Prometheus passed query_seconds; ask for less time or fewer metrics"
-            )
+            raise LimitExceeded("reading Prometheus passed query_seconds; ask for less time or fewer metrics")
         try:
             response = self._pool.request_encode_body("POST", self._url, fields, encode_multipart=False)
             if response.status == 200:
