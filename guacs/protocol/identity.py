@@ -126,6 +126,8 @@ def is_under_another_source(known: Run, told: Record, reading: Reading | None) -
             return False
     elif stored.end_time and told.end_time and is_same_run(known, told, reading, recurs=True):
         return True
+    if not (told.end_time or stored.start_time):
+        return False
     return _shifts(stored, told) == {timedelta(0)} or _on_the_same_clock(known, told, reading)
 
 

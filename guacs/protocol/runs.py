@@ -1,5 +1,6 @@
 """What events do to the runs of their jobs, by the rules of identity. The store and `guacs convert` both use this."""
 
+import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ class Runs:
         if (places := self.finished.get(record.job_id)) is None:
             self.finished[record.job_id] = {(record.source, record.cluster): [run]}
         else:
-            insort(places.setdefault((record.source, record.cluster), []), run, key=_end)
+            insort(places.setdefault((record.source, record.cluster), []), run, key=_order)
 
     def new_run(self, record: Record) -> Run:
         return Run(record, self.zone)
@@ -94,7 +95,7 @@ class Runs:
                 if identity.is_start_of(start, run.record)
             ]
             if later:
-                run = min(later, key=lambda each: (each.record.start_time != start.start_time, _end(each)))
+                run = min(later, key=lambda each: (each.record.start_time != start.start_time, _order(each)))
                 filled = identity.with_start(run.record, start)
                 return None if self._twin(filled, run) else self._change(run, filled)
             self._refuse_copy(start)
@@ -121,7 +122,8 @@ class Runs:
 
     def _open_runs(self, record: Record) -> list[OpenRun]:
         """The job's latest run in each Cluster that the record may be of."""
-        found = [each for each in self.open.get(record.job_id, ()) if _may_share((each.start.source, None), record)]
+        found = [each for each in self.open.get(record.job_id, ()) if each.start.source == record.source]
+        found.sort(key=lambda each: each.start.cluster or "")
         return [each for each in found if each.start.cluster == record.cluster] or [
             each for each in found if not differ(each.start.cluster, record.cluster)
         ]
@@ -148,6 +150,7 @@ class Runs:
             found = [run for run in found if not run.closed_by_hand]
         if len(found) < 2:
             return found[0] if found else None
+        found.sort(key=_order)
         best, second, *_ = sorted(found, key=lambda run: identity.closeness(run.record, end), reverse=True)
         is_tie = identity.closeness(best.record, end) == identity.closeness(second.record, end)
         if is_tie and differ(best.record.cluster, second.record.cluster):
@@ -222,6 +225,12 @@ class Runs:
 
 def _end(run: Run) -> Any:
     return run.record.end_time
+
+
+def _order(run: Run) -> tuple[Any, ...]:
+    """It settles every tie, so that no result depends on the order in which runs were loaded."""
+    record = run.record
+    return record.end_time, record.start_time.timestamp() if record.start_time else math.inf, record.cluster or ""
 
 
 def _around(runs: list[Run], time: datetime) -> list[Run]:

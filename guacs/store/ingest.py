@@ -118,8 +118,8 @@ def load(connection: Connection, edits: Edits, events: Sequence[Event], source_n
         is_open_ended = is_rough or any(event.topic is Topic.STARTED for event in events)
         latest = _FAR_FUTURE if is_open_ended else to_seconds(max(times)) + _REACH_SECONDS
         span = {"earliest": to_seconds(min(times)) - _REACH_SECONDS, "latest": latest}
-        for run in sorted(map(stored_run, connection.execute(finished, wanted | span)), key=lambda each: each.id):
-            edits.place(run)
+        for row in connection.execute(finished, wanted | span):
+            edits.place(stored_run(row))
     for row in connection.execute(running, wanted):
         opened = OpenRun(from_json(row.start), row.progress and from_json(row.progress))
         edits.open.setdefault(row.job_id, []).append(opened)
