@@ -119,6 +119,8 @@ class Job:
         )
         if audit := self.request.get("audit"):
             record = record._replace(submit_time=_time(audit["created"]), **audit["fields"])
+            if audit["scheduler_id"] and (queued := audit["queued"]):  # when staging was over
+                record = record._replace(eligible_time=_time(min(queued, self.start or queued)))
             if self.is_fork and self.scheduler_id:
                 record = record._replace(exec_host=audit["host"])
         if (known := self.run.get("submission")) and record.user_name in (None, known["user_name"]):

@@ -42,6 +42,8 @@ def test_all_fifteen_accepted_jobs_agree_with_what_happened(at_once):
         assert (record["Status"], record["UserName"], record["GridId"]) == (STATUS[outcome], truth["user"], truth["dn"])
         assert truth["submitted_utc"] <= record["SubmitTime"] <= record["EndTime"] <= truth["seen_ended_utc"]
         assert ("StartTime" in record) == ("WallTime" in record) == ("never ran" not in truth["what_happened"])
+        if "StartTime" in record:
+            assert record["SubmitTime"] <= record["EligibleTime"] <= record["StartTime"]
         if detail.startswith("exit="):
             assert record["ExitCode"] == int(detail.removeprefix("exit="))
 
