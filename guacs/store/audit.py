@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Index, Table, delete, literal, or_, select, update
 
@@ -77,7 +77,8 @@ def record_command(connection: Connection, command: str, request: str = "", *, r
     `request` says what it was asked to change. Returns the entry's id, for `add_records`.
     """
     entry = Entry(int(time.time()), _local_user(), None, command, request, None, records, "")
-    return int(connection.execute(audit.insert().values(entry._asdict()).returning(audit.c.id)).scalar_one())
+    key: Any = connection.execute(audit.insert().values(entry._asdict())).inserted_primary_key
+    return int(key.id)
 
 
 def add_records(connection: Connection, entry: int, records: int) -> None:

@@ -17,7 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable, needs_extra
 from guacs.store import schema, tables
-from guacs.store.dialects import local_hour
+from guacs.store.dialects import check_sqlite, execute_past_variable_limit, local_hour
 
 _LOCK_WAIT_SECONDS = 60
 _STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
@@ -198,8 +198,11 @@ def resolve_url(address: str, folder: Path) -> URL:
 
 def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
     if url.get_backend_name() == "sqlite":
+        check_sqlite()
         arguments = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS, "cached_statements": 64}
         engine = create_engine(url, connect_args=arguments, pool_use_lifo=True, hide_parameters=True, **pool)
+
+        event.listen(engine, "do_execute", execute_past_variable_limit)
 
         @event.listens_for(engine, "connect")
         def prepare(driver: sqlite3.Connection, _: object) -> None:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any
@@ -26,6 +27,9 @@ from sqlalchemy import (
     select,
 )
 
+from guacs.protocol.errors import GuacsError
+
+MIN_SQLITE = (3, 26)
 _ROWS_A_STATEMENT = 100
 _QUARTER_HOUR = 900
 _UNABBREVIATED = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
@@ -35,6 +39,34 @@ _SQLITE_NULL = float("nan")
 
 def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+def check_sqlite() -> None:
+    with closing(sqlite3.connect(":memory:")) as probe:
+        try:
+            probe.execute("SELECT json('0')")
+        except sqlite3.OperationalError:
+            found = f"{sqlite3.sqlite_version} without them"
+        else:
+            if sqlite3.sqlite_version_info >= MIN_SQLITE:
+                return
+            found = sqlite3.sqlite_version
+    raise GuacsError(
+        f"GUACS needs SQLite {'.'.join(map(str, MIN_SQLITE))} or later with its JSON functions, and this Python has "
+        f"{found}; use a Python with a newer SQLite, or PostgreSQL"
+    )
+
+
+def execute_past_variable_limit(cursor: sqlite3.Cursor, statement: str, values: Sequence[Any], _: object) -> bool:
+    """Run a statement with more values than SQLite takes, as a long XPath or policy can make. Says whether it did."""
+    driver = cursor.connection
+    if len(values) <= driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER):
+        return False
+    # SQLite spells each value itself, and our statements have no question mark but those for values.
+    literals = [driver.execute("SELECT quote(?)", (value,)).fetchone()[0] for value in values]
+    first, *pieces = statement.split("?")
+    cursor.execute(first + "".join(f"({value}){piece}" for value, piece in zip(literals, pieces, strict=True)))
+    return True
 
 
 def local_hour(time: int, zone: str) -> int:

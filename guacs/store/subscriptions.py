@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select, update
 
+from guacs.store.dialects import among
 from guacs.store.tables import pull_points, subscriptions
 
 
@@ -86,7 +87,7 @@ def offer(connection: Connection, subscription_id: str, end: Position | None) ->
 
 
 def remove(connection: Connection, ids: Iterable[str]) -> None:
-    connection.execute(delete(subscriptions).where(_ROW.id.in_(list(ids))))
+    connection.execute(delete(subscriptions).where(among(connection, _ROW.id, ids)))
 
 
 def remove_owner(connection: Connection, owner: str) -> None:

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -18,6 +18,7 @@ from guacs.store import history, rollups, tables
 from guacs.store.projection import Scope
 from guacs.store.summaries import summarize
 from tests.support.histories import VIEWS, random_record
+from tests.support.records import ended
 from tests.support.store import store
 
 ZONE = "Europe/Lisbon"  # its clocks change within the records' span
@@ -133,3 +134,10 @@ def test_a_withheld_field_can_be_neither_a_key_nor_a_filter(database):
         summarize(database, Scope(VIEWS["nine fields"]), ["UserName"], ZONE)
     with pytest.raises(AccessDenied, match="ExecHost"):
         Scope(VIEWS["nine fields"], host="n1")
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("WET", "00"), ("CET", "01"), ("MET", "01"), ("EET", "02")])
+def test_a_zone_whose_name_is_also_an_abbreviation_has_summer_time(database, zone, hour):
+    store(database, ended(end_time=datetime(2026, 6, 30, 23, 30, tzinfo=UTC)))
+    [group] = summarize(database, Scope(WHOLE_VIEW), ["hour"], zone, use_rollups=False)
+    assert group.keys == (f"2026-07-01T{hour}",)
