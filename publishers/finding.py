@@ -1,30 +1,23 @@
 """Which files make up a log just now, under whatever names rotation has given them."""
 
-import bz2
-import gzip
-import lzma
 import os
-import re
 import stat
 import time
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
+from publishers.compression import SUFFIXES, open_compressed
 from publishers.formats.base import Input
+from publishers.rotation import is_rotated, original_names
 
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 Stamp = tuple[int, int, int]  # inode, size and modification time: while these stay, so does the content
+HELD = "/dev/fd/"  # begins the path of a file that we reach only because we kept it open
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
-_ROTATION = re.compile(r"(?:[._-]\d[\d._T:-]*|\.old|\.bak)?(?:\.(?:gz|bz2|xz|zip))?")
-_ROTATED = re.compile(r"(?:[._-]\d[\d._T:-]*|\.(?:old|bak|gz|bz2|xz|zip))$")
 _LINGER_SECONDS = 60  # how long a writer may go on with a file that has been moved away
 
 
@@ -44,30 +37,18 @@ class Found:
 
     @property
     def compressed(self) -> bool:
-        return self.path.lower().endswith(_COMPRESSED)
+        return self.path.lower().endswith(SUFFIXES)
 
     @property
     def is_rotated(self) -> bool:
-        return not self.named and bool(_ROTATED.search(self.path))
+        return not self.named and is_rotated(self.path)
 
     @property
     def quiet_seconds(self) -> float:
         return abs(time.time() - self.modified)
 
     def open(self) -> IO[bytes]:
-        match Path(self.path).suffix.lower():
-            case ".gz":
-                return cast(IO[bytes], gzip.open(self.path))
-            case ".bz2":
-                return bz2.open(self.path)
-            case ".xz":
-                return lzma.open(self.path)
-            case ".zip":
-                with zipfile.ZipFile(self.path) as archive:
-                    if len(archive.namelist()) != 1:
-                        raise zipfile.BadZipFile("a zipped log must hold exactly one file")
-                    return archive.open(archive.namelist()[0])
-        return Path(self.path).open("rb", buffering=0)
+        return open_compressed(self.path) if self.compressed else Path(self.path).open("rb", buffering=0)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -108,8 +89,7 @@ class Finder:
         """What the file has become: copies beside it that were written to since then, and renamed files."""
         with suppress(OSError):  # its folder may be absent, or closed to listing
             for entry in self._entries(path.parent):
-                is_copy = entry.name.startswith(path.name) and _ROTATION.fullmatch(entry.name, len(path.name))
-                if entry.name != path.name and (is_copy or entry.inode() in inodes):
+                if entry.name != path.name and (entry.inode() in inodes or path.name in original_names(entry.name)):
                     status = _file_status(entry)
                     if status and status.st_mtime >= since:
                         yield Found.at(entry.path, status, self._all_inputs)
@@ -121,7 +101,7 @@ class Finder:
                 self._moved[descriptor] = path, time.monotonic()
                 del self._held[path]
         for descriptor, (path, moved) in list(self._moved.items()):
-            found = Found.at(f"/dev/fd/{descriptor}", os.fstat(descriptor), self._all_inputs)
+            found = Found.at(f"{HELD}{descriptor}", os.fstat(descriptor), self._all_inputs)
             found.name = str(path)
             if time.monotonic() - moved > _LINGER_SECONDS and found.quiet_seconds > _LINGER_SECONDS:
                 os.close(descriptor)
@@ -156,5 +136,5 @@ def _file_status(entry: os.DirEntry[str]) -> os.stat_result | None:
 
 @lru_cache(maxsize=20_000)
 def _inputs_of(file_name: str, patterns: Sequence[tuple[str, str]]) -> tuple[str, ...]:
-    stems = [file_name[:end] for end in range(1, len(file_name) + 1) if _ROTATION.fullmatch(file_name, end)]
+    stems = [file_name, *original_names(file_name)]
     return tuple({name: None for pattern, name in patterns if any(fnmatch(stem, pattern) for stem in stems)})

@@ -1,24 +1,30 @@
 """Publishes one log. One thread reads while another sends, and a position is saved only once its events are stored."""
 
+import json
 import queue
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
 
+from guacs.protocol.checkpoint import Checkpoint
 from guacs.protocol.client import Client
 from guacs.protocol.events import Event
 from guacs.protocol.executions import entry_xml
 from guacs.protocol.record_xml import record_xml
-from publishers.log import Log
+from publishers.log import Log, is_stream
 from publishers.open_runs import OpenRuns
 from publishers.parsing import Batch, Origin, Rejection
 from publishers.reader import Reader
 from publishers.report import Report
-from publishers.sending import Sender, Stopped
+from publishers.sending import Restored, Sender, Stopped
 from publishers.state import StateFolder, default_folder
 from publishers.watching import Watcher
 
 _SAVE_SECONDS = 0.5  # saving late costs only a repeat, which the service ignores
+_PROBE_SECONDS = 5  # between asking whether the site was restored
+_DAY = 86_400
 _END_TAGS = ("<g:JobCompleted>", "<g:JobFailed>", "<g:JobAborted>")
 
 
@@ -39,6 +45,7 @@ class _Parcel:
     origins: list[Origin]
     rejections: list[Rejection]
     state: str | None = None  # true once these events are stored
+    probes: bool = False
 
 
 class Publisher:
@@ -55,11 +62,13 @@ class Publisher:
     def load(self) -> None:
         """With the folder locked, if it keeps state."""
         saved = self.folder.load() if self.keeps_state else None
-        self._reader = Reader(self._log, self._report, follow=self._mode.follow, saved=saved)
-        self._reader.format.executions = []
-        self._open_runs = OpenRuns((saved or {}).get("open_runs", []))
+        self._is_resumed = bool(saved)
+        self._since = _polling_since(self._log, saved or {})
+        self._begin(self._log, saved)
+        mark = (saved or {}).get("checkpoint", "")
+        self._checkpoint = Checkpoint(mark, since=self.folder.saved_at() if saved and not mark else None)
         if saved == {} and not self._mode.retry_rejected:
-            self.folder.save(self._state())  # when the logs were first seen, should they rotate before a first send
+            self._save(self._state())  # when the logs were first seen, should they rotate before a first send
 
     def wake(self) -> None:
         self._watcher.wake()
@@ -68,6 +77,51 @@ class Publisher:
         if self._mode.retry_rejected:
             self._retry_rejected()
             return
+        if self._is_resumed and not self._site_has(self._checkpoint):
+            self._go_back()
+        self._sender.checkpoint = self._checkpoint
+        while True:
+            try:
+                self._publish()
+                return
+            except Restored:
+                if not self.keeps_state or any(map(is_stream, self._log.paths)):
+                    self._report.fail("the site was restored from a backup during this run; run it again")
+                    return
+                self._go_back()
+
+    def _begin(self, log: Log, saved: dict[str, Any] | None) -> None:
+        self._reader = Reader(log, self._report, follow=self._mode.follow, saved=saved)
+        self._reader.format.executions = []
+        self._open_runs = OpenRuns((saved or {}).get("open_runs", []))
+
+    def _site_has(self, checkpoint: Checkpoint) -> bool:
+        """Either way, that becomes our checkpoint, brought up to the present."""
+        self._checkpoint = self._sender.checkpoint = checkpoint
+        try:
+            self._sender.probe()
+        except Restored:
+            checkpoint.is_lost = False
+            return False
+        return True
+
+    def _go_back(self) -> None:
+        """To the latest state whose events the site still has, so that what was deleted before then stays deleted."""
+        self._report.say("the site was restored from a backup, or is another site; sending again what it may lack")
+        now = self._reader.to_json()
+        places = {name: now[name] for name in ("first_seen", "archives")}
+        from_the_start = replace(self._log, since=datetime.fromtimestamp(self._since, UTC))
+        for earlier in self.folder.earlier():
+            if self._site_has(Checkpoint(earlier["checkpoint"])):
+                self._begin(self._log if earlier.get("polled_until") else from_the_start, earlier | places)
+                break
+        else:
+            self._site_has(Checkpoint())
+            self._begin(from_the_start, places)
+        self._save(self._state())
+
+    def _publish(self) -> None:
+        self._failure = None
         sending = threading.Thread(target=self._send_parcels, daemon=True)
         sending.start()
         try:
@@ -81,7 +135,7 @@ class Publisher:
             raise self._failure
 
     def _read(self) -> None:
-        next_status = 0.0
+        next_status, next_probe = 0.0, time.monotonic() + _PROBE_SECONDS
         while True:
             began, idle = time.thread_time(), True
             for batch in self._reader.round():
@@ -98,6 +152,9 @@ class Publisher:
                 statuses = Batch()
                 statuses.add(self._open_runs.statuses(time.time()), ("the status timer", 0))
                 self._post(statuses)
+            if time.monotonic() >= next_probe and self._parcels.empty():
+                next_probe = time.monotonic() + _PROBE_SECONDS
+                self._parcels.put(_Parcel([], [], [], probes=True))
             if idle:  # other files in a busy folder must not keep us looking all the time
                 self._stop.wait(min(3 * (time.thread_time() - began), 0.5))
             self._watcher.wait(self._reader.finder.folders, min(self._log.status_seconds, self._log.poll_seconds))
@@ -127,16 +184,21 @@ class Publisher:
         return record_xml(event.topic, record)
 
     def _state(self) -> str:
-        return self.folder.serialized({**self._reader.to_json(), "open_runs": self._open_runs.to_json()})
+        return json.dumps({**self._reader.to_json(), "open_runs": self._open_runs.to_json(), "since": self._since})
+
+    def _save(self, state: str) -> None:
+        self.folder.save(state, self._checkpoint.mark)
 
     def _send_parcels(self) -> None:
         while parcel := self._parcels.get():
             if self._failure:
                 continue  # the reader must not be left waiting
             try:
+                if parcel.probes:
+                    self._sender.probe()
                 self._keep(self._send(parcel))
                 if parcel.state:
-                    self.folder.save(parcel.state)
+                    self._save(parcel.state)
             except BaseException as failure:
                 self._failure = failure
                 self.wake()
@@ -173,7 +235,15 @@ class Publisher:
             parcel.events.append(refused.item)
             parcel.origins.append((refused.file, refused.line))
         remaining = self._send(parcel)
-        self.folder.save(self._state())
+        self._save(self._state())
         self.folder.keep_only(remaining)
         for rejection in remaining:
             self._report.reject(rejection, self.folder.rejects_file)
+
+
+def _polling_since(log: Log, saved: dict[str, Any]) -> float:
+    """Where polling began. A state from 0.1.0 does not say, so a month is taken."""
+    known = [*([log.since.timestamp()] if log.since else []), *([saved["since"]] if "since" in saved else [])]
+    return float(
+        min(known, default=saved["polled_until"] - 30 * _DAY if saved.get("polled_until") else time.time() - _DAY)
+    )

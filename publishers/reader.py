@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,13 +12,15 @@ from typing import IO, Any
 
 from guacs.protocol.record import FIELD, Record
 from publishers import items
-from publishers.finding import DAMAGE, Finder, Found, Stamp
+from publishers.compression import DAMAGE
+from publishers.finding import Finder, Found, Stamp
 from publishers.formats.base import JsonList, Lines, LogFile, Rows, UnreadableFile, XmlElements
 from publishers.log import Log, is_stream
+from publishers.lost_files import LostFiles
 from publishers.mappings import Mappings
 from publishers.parsing import Batch, LineParser, Parser, Rejection
 from publishers.polling import Poller
-from publishers.positions import Position, Positions, first_line_checksum
+from publishers.positions import Position, Positions
 from publishers.report import Report
 from publishers.spooling import spooled_pipe
 
@@ -41,9 +43,11 @@ class Reader:
         saved = saved or {}
         self.format.state = saved.get("format_state", {})
         self.changed = False  # whether `to_json()` may have
-        self._positions = Positions(saved.get("positions", {}))
+        self._positions = Positions(saved.get("positions", {}), set(map(str, log.paths)))
         self._first_seen: dict[str, float] = saved.get("first_seen", {})
         self._poller = Poller(log, report, self.format, saved)
+        self._lost = LostFiles(self._inputs, self._positions, report, self._first_seen, saved, follow)
+        self._newest: dict[tuple[str, ...], float] = {}  # when a file of these inputs was last written
         self._passed_over: dict[str, Stamp] = {}
         self._unended: dict[str, Stamp] = {}
         self._batch = Batch()
@@ -57,6 +61,7 @@ class Reader:
         return {
             "positions": self._positions.to_json(),
             "first_seen": self._first_seen,
+            **self._lost.to_json(),
             **self._poller.to_json(),
             "format_state": self.format.state,
         }
@@ -121,23 +126,52 @@ class Reader:
             for path in self._log.paths:
                 for each in self._find(path, spools):
                     found.setdefault(os.path.normpath(each.path), each)
-            inodes = {each.stamp[0] for each in found.values()}
-            files = [*found.values(), *(each for each in self.finder.moved_away() if each.stamp[0] not in inodes)]
-            order = list(self._inputs)
-            news = [(name, each) for each in files if self._has_news(each, files) and (name := self._recognise(each))]
-            news.sort(key=lambda pair: (order.index(pair[0]), pair[1].modified, pair[1].named, pair[1].path))
+            files = [*found.values(), *self._elsewhere(found.values())]
+            self._newest.clear()
+            self._lost.note_blank(self._blank_logs(files))
+            self._positions.begin_round(files)
+            yield from self._read_news(files)
             self._explain_folders(files)
-            done, total = 0, sum(each.stamp[1] for _, each in news)
-            for name, each in news:
-                for share in self._read(each, name, files):
-                    self._report.advance(done + share, total)
-                    yield
-                done += each.stamp[1]
+            self._positions.retire_absent(each.path for each in files)
+            if self._resumable:
+                more = self._lost.search(self.finder, files)
+                yield from self._read_news(more)
+                files += more
+                self.changed |= self._lost.give_up() or bool(more)
+            self._positions.end_round()
             present = {each.path for each in files}
-            self._positions.tidy(present)
             for stamps in (self._passed_over, self._unended):
                 for gone in stamps.keys() - present:
                     del stamps[gone]
+
+    def _elsewhere(self, near: Collection[Found]) -> list[Found]:
+        """The files that rotation has taken to other folders."""
+        inodes = {each.stamp[0] for each in near}
+        far = [each for each in self._lost.archived(self.finder) if each.stamp[0] not in inodes]
+        inodes |= {each.stamp[0] for each in far}
+        return far + [each for each in self.finder.moved_away() if each.stamp[0] not in inodes]
+
+    def _blank_logs(self, files: list[Found]) -> dict[str, Stamp | None]:
+        """Those that are absent or empty, or of which nothing has been read."""
+        blank: dict[str, Stamp | None] = {str(path): None for path in self._log.paths if not path.exists()}
+        for each in files:
+            position = self._positions.of(each)
+            if not ((position and position.offset) or each.once or each.path in self._passed_over or each.is_rotated):
+                blank[each.path] = each.stamp
+        return blank
+
+    def _read_news(self, files: list[Found]) -> Iterator[None]:
+        for each in files:
+            self._newest[each.inputs] = max(each.modified, self._newest.get(each.inputs, 0))
+        order = list(self._inputs)
+        news = [(name, each) for each in files if self._has_news(each) and (name := self._recognise(each))]
+        news.sort(key=lambda pair: (order.index(pair[0]), pair[1].modified, pair[1].named, pair[1].path))
+        done, total = 0, sum(each.stamp[1] for _, each in news)
+        for name, each in news:
+            for share in self._read(each, name):
+                self._report.advance(done + share, total)
+                yield
+            done += each.stamp[1]
 
     def _find(self, path: Path, spools: ExitStack) -> Iterator[Found]:
         try:
@@ -155,9 +189,9 @@ class Reader:
             else:
                 self._report.fail(f"{error.filename or path}: {error.strerror}")
 
-    def _has_news(self, found: Found, others: list[Found]) -> bool:
+    def _has_news(self, found: Found) -> bool:
         if self._unended.get(found.path) == found.stamp:
-            return self._has_ended(found, others)
+            return self._has_ended(found)
         position = self._positions.of(found)
         if position and position.stamp == found.stamp:
             return False
@@ -197,7 +231,7 @@ class Reader:
                     names = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
                     self._report.say(f"{folder}: skipped as not in this format: {names}")
 
-    def _read(self, found: Found, name: str, others: list[Found]) -> Iterator[int]:
+    def _read(self, found: Found, name: str) -> Iterator[int]:
         """Pauses with how many of the file's bytes are done."""
         try:
             with found.open() as stream:
@@ -210,7 +244,7 @@ class Reader:
                 file = LogFile(found.name, self._log.zone, modified, head, position.state)
                 file.reopen = lambda: items.as_text(found.open())
                 parser = self._parser(name, file, position)
-                for _ in self._pauses(found, stream, position, parser, others):
+                for _ in self._pauses(found, stream, position, parser):
                     self.changed = True
                     yield _bytes_read(stream)
                     parser.batch = self._batch
@@ -229,27 +263,24 @@ class Reader:
             return Position(name)
         if position := self._positions.continued(found, stream):
             return position
-        stream.seek(0)
-        first_line = first_line_checksum(stream.read(_HEAD_BYTES))
-        if position := self._positions.furthest_in(found, stream, first_line):
+        if position := self._positions.furthest_in(found, stream):
             return position
         may_be_copying = self._follow and not found.named and found.quiet_seconds < _WRITING_SECONDS
-        known_start = may_be_copying and self._positions.sharing(first_line)
-        return None if known_start and found.is_rotated else Position(name)
+        if may_be_copying and found.is_rotated and self._positions.knows_first_line(stream):
+            return None
+        return Position(name, has_header=kind.is_export)
 
     def _parser(self, name: str, file: LogFile, position: Position) -> Parser:
         if isinstance(self._inputs[name], Lines):
             return LineParser(self.format, name, file, self._batch, position.unfinished)
         return Parser(self.format, name, file, self._batch)
 
-    def _pauses(
-        self, found: Found, stream: IO[bytes], position: Position, parser: Parser, others: list[Found]
-    ) -> Iterator[None]:
+    def _pauses(self, found: Found, stream: IO[bytes], position: Position, parser: Parser) -> Iterator[None]:
         if isinstance(parser.input, Rows):
             yield from items.read_rows(found.path, parser.input.table, position, parser)
             return  # with no stamp: a database can change while its main file does not
         if isinstance(parser, LineParser):
-            ended = self._has_ended(found, others)
+            ended = self._has_ended(found)
             self._unended.pop(found.path, None)
             yield from items.read_lines(stream, position, parser, rewinds=not found.compressed, ended=ended)
             if not ended and (position.unfinished or position.offset < found.stamp[1]):
@@ -267,16 +298,14 @@ class Reader:
         position.stamp = found.stamp
         self.changed = True
 
-    def _has_ended(self, found: Found, others: list[Found]) -> bool:
+    def _has_ended(self, found: Found) -> bool:
         if found.once or found.compressed or not self._resumable:
             return True
         if found.quiet_seconds < _ENDED_SECONDS:
             return False
         if not self._follow or found.is_rotated:
             return True
-        return not found.named and any(
-            each.modified > found.modified and each.inputs == found.inputs for each in others
-        )
+        return not found.named and self._newest.get(found.inputs, 0) > found.modified
 
     def _cannot_read(self, found: Found, error: Exception) -> None:
         if self._follow:

@@ -46,9 +46,10 @@ class Report:
             self._said.add(message)
             self.say(message)
 
-    def fail(self, message: str) -> None:
+    def fail(self, message: str, *, again: bool = False) -> None:
+        """With `again`, the same words are news each time."""
         self.failures += 1
-        self.say_once(message)
+        (self.say if again else self.say_once)(message)
 
     def reject(self, rejection: Rejection, kept_in: Path | None = None) -> None:
         self.rejected += 1

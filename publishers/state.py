@@ -4,15 +4,17 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.state_files import make_private, private, replace_text, sole_use, state_home
+from publishers.earlier_states import EarlierStates
 from publishers.log import Log
 from publishers.parsing import Rejection
+from publishers.state_shape import damaged_part
 
 _VERSION = 1
 
@@ -29,6 +31,8 @@ class StateFolder:
         self._format_name = format_name
         self._file = folder / "state.json"
         self.rejects_file = folder / "rejected.log"
+        self._earlier = EarlierStates(folder / "earlier")
+        self._checkpoint = ""
         self._kept: set[int] | None = None
 
     def locked(self) -> AbstractContextManager[None]:
@@ -36,25 +40,44 @@ class StateFolder:
         return sole_use(self._folder / "lock", refusal, self._file, self.rejects_file)
 
     def load(self) -> dict[str, Any]:
-        if not self._file.exists():
-            return {}
+        if self._file.exists():
+            return self._read(self._file)
+        self._earlier.clear()
+        return {}
+
+    def saved_at(self) -> int:
+        return int(self._file.stat().st_mtime)
+
+    def earlier(self) -> Iterator[dict[str, Any]]:
+        """Earlier states, newest first. Asking for the next discards the last."""
+        for file in self._earlier.newest_first():
+            with suppress(GuacsError):
+                yield self._read(file)
+            file.unlink()
+
+    def save(self, serialized: str, checkpoint: str) -> None:
+        """`serialized` is a JSON object. All that it counts as sent was at the site by that checkpoint."""
+        heading = json.dumps({"version": _VERSION, "format": self._format_name, "checkpoint": checkpoint})
+        replace_text(self._file, f"{heading[:-1]}, {serialized[1:]}")
+        if checkpoint and checkpoint != self._checkpoint:
+            self._earlier.add(self._file)
+        self._checkpoint = checkpoint
+
+    def _read(self, file: Path) -> dict[str, Any]:
+        remedy = "remove it to send the logs again from their start, which is harmless"
         try:
-            saved: dict[str, Any] = json.loads(self._file.read_bytes())
-            _check_version(self._file, saved)
+            saved: dict[str, Any] = json.loads(file.read_bytes())
+            _check_version(file, saved)
             format_name = saved["format"]
-        except (ValueError, TypeError, KeyError):
-            raise GuacsError(
-                f"{self._file} is damaged; remove it to send the logs again from their start, which is harmless"
-            ) from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise GuacsError(f"{file} is damaged; {remedy}") from None
+        except OSError as error:
+            raise GuacsError(f"cannot read {file}: {error.strerror}") from None
         if format_name != self._format_name:
             raise GuacsError(f"{self._folder} belongs to a {format_name} publisher; give this one its own --state")
+        if part := damaged_part(saved):
+            raise GuacsError(f'{file} is damaged in "{part}"; {remedy}')
         return saved
-
-    def serialized(self, state: dict[str, Any]) -> str:
-        return json.dumps({"version": _VERSION, "format": self._format_name, **state})
-
-    def save(self, serialized: str) -> None:
-        replace_text(self._file, serialized)
 
     def keep(self, rejections: Sequence[Rejection]) -> None:
         """On disk before this returns, since the position is about to pass them. Each is kept once."""

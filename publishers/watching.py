@@ -36,7 +36,7 @@ class Watcher(events.FileSystemEventHandler):
 
     def close(self) -> None:
         if observer := self._observer:
-            self._observer = None
+            self._observer, self._folders = None, set()
             observer.stop()
             observer.join()
 

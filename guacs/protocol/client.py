@@ -8,6 +8,7 @@ from typing import Self
 
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, capacity_xml, read_capacity
 from guacs.protocol.changes import ChangePage, RunningJob, read_change_page, read_running_job
+from guacs.protocol.checkpoint import Checkpoint
 from guacs.protocol.connection import Connection
 from guacs.protocol.disclosure import Disclosure, read_disclosure
 from guacs.protocol.errors import InvalidEvent
@@ -61,24 +62,34 @@ class Client:
     def publish_capacity(self, capacity: NodeCapacity) -> None:
         self.set_properties([capacity_xml(capacity)])
 
-    def set_properties(self, values: Sequence[str], *, notify: bool = True, reading: Reading | None = None) -> Receipt:
-        """SetResourceProperties with values that are XML already."""
-        if not values:
+    def set_properties(
+        self,
+        values: Sequence[str],
+        *,
+        notify: bool = True,
+        reading: Reading | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> Receipt:
+        """SetResourceProperties with values that are XML already. The reply updates the checkpoint."""
+        if not (values or checkpoint):
             return Receipt()
         headers = ("" if notify else "<g:NoNotify/>") + (reading.to_xml() if reading else "")
+        headers += checkpoint.to_xml() if checkpoint else ""
         try:
-            return self._set("".join(values), headers)
+            return self._set("".join(values), headers, checkpoint)
         except InvalidEvent as refusal:
             # 0.1.0 refuses a field that it does not know, where its successors skip it.
             if not _REFUSED_BY_0_1.match(refusal.cause):
                 raise
-        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), headers)
+        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), headers, checkpoint)
         self.connection.warn_of_skipped(_LATER_FIELD.findall("".join(values)))
         return receipt
 
-    def _set(self, values: str, headers: str) -> Receipt:
+    def _set(self, values: str, headers: str, checkpoint: Checkpoint | None) -> Receipt:
         request = tag("rp:SetResourceProperties", tag("rp:Update", values))
         response = self.connection.call(request, headers)
+        if checkpoint:
+            checkpoint.update(response)
         counts = response.getroottree().find(f"*/{G}Receipt")
         if counts is None:
             return Receipt()

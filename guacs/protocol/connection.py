@@ -146,6 +146,8 @@ class Connection:
         except ServiceFault:
             if status >= 500 or status == 429:
                 return ServiceUnavailable(f"{self.url} answers with HTTP status {status}")
+            if status == 413:
+                return ServiceFault("LimitExceededFault", f"the request is too large for {self.url} (HTTP status 413)")
             return ServiceFault("Client", f"{self.url} answers with HTTP status {status}; check the URL")
         message = fault.findtext("faultstring") or f"HTTP status {status}"
         # SOAP 1.1 lets a code be refined after a dot.

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+from sqlalchemy import Connection
+
 from guacs.protocol import namespaces as ns
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, read_capacity
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, quoted, suggestion
@@ -15,6 +17,7 @@ from guacs.protocol.view import Action, View
 from guacs.service.document import Document
 from guacs.service.faults import Refusal
 from guacs.service.operation import Operation, Reply, Request
+from guacs.store import checkpoints
 from guacs.store.capacities import store_capacities
 from guacs.store.ingest import store_events
 
@@ -25,12 +28,18 @@ _READ_ONLY = "rp:UnableToModifyResourcePropertyFault"
 
 def set_properties(request: Request) -> Reply:
     runtime = request.runtime
+    if request.envelope.header("Checkpoint") is not None and [len(each) for each in request.body] == [0]:
+        _require_a_writer(request)
+        with runtime.database.read() as connection:
+            checkpoint = _checkpoint(request, connection, _is_lost(request, connection))
+        return Reply("<rp:SetResourcePropertiesResponse/>", checkpoint)
     skipped = Skipped()
     events, indexes, capacities = _read(request, skipped)
     notify = request.envelope.header("NoNotify") is None
     reading = Reading.from_xml(request.envelope.header("Reading", ns.LOG))
     receipt = Receipt()
     with runtime.database.write() as connection:
+        is_lost = _is_lost(request, connection)
         if events:
             try:
                 receipt = store_events(
@@ -46,12 +55,32 @@ def set_properties(request: Request) -> Reply:
                 raise InvalidEvent(indexes[error.index], error.cause) from None
         if capacities:
             store_capacities(connection, capacities, notify=notify)
+        checkpoint = _checkpoint(request, connection, is_lost)
     runtime.dispatcher.wake()
     runtime.metrics.events.inc(len(events) + len(capacities))
     counts = asdict(receipt)
     for result in ("added", "corrected", "unchanged"):
         runtime.metrics.records.labels(result).inc(counts[result])
-    return Reply("<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts, suspect=0) + skipped.header_xml())
+    return Reply(
+        "<rp:SetResourcePropertiesResponse/>", tag("g:Receipt", **counts, suspect=0) + skipped.header_xml() + checkpoint
+    )
+
+
+def _is_lost(request: Request, connection: Connection) -> bool:
+    header = request.envelope.header("Checkpoint")
+    if header is None:
+        return False
+    if mark := (header.text or "").strip():
+        return not checkpoints.includes(connection, mark)
+    since = header.get("since", "")
+    return since.isdecimal() and checkpoints.was_restored_since(connection, int(since[:18]))
+
+
+def _checkpoint(request: Request, connection: Connection, is_lost: bool) -> str:
+    """Only for those who ask, so that other clients meet nothing new."""
+    if request.envelope.header("Checkpoint") is None:
+        return ""
+    return leaf("g:Checkpoint", checkpoints.current_mark(connection), lost=is_lost)
 
 
 def _read(request: Request, skipped: Skipped) -> tuple[list[Event], list[int], list[NodeCapacity]]:

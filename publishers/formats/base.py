@@ -154,6 +154,11 @@ class Lines(Input):
     has_free_text: bool = False
     only_utf_8: bool = False  # refuse a file in another encoding, where a log would only lose a stray byte
 
+    @property
+    def is_export(self) -> bool:
+        """Such a file has a header, and is overwritten rather than rotated."""
+        return self.saved_by_people or self.command is not None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Documents(Input):
