@@ -106,7 +106,8 @@ class LostFiles:
     def _by_content(self, folder: Path, lost: list[tuple[str, Position]], seen: set[str]) -> Iterator[Found]:
         """The files that begin with what was read of the lost ones."""
         inodes = {position.inode for _, position in lost}
-        roots = tuple({Path(os.path.realpath(path)).name.partition(".")[0] for path, _ in lost})
+        names = {Path(os.path.realpath(path)).name for path, _ in lost}
+        roots = tuple({name.partition(".")[0] for name in names})
         # Copying and compressing keep a file's time or make it later.
         earliest = min(position.modified for _, position in lost)
         wanted = {position.checksum: path for path, position in lost}
@@ -115,6 +116,11 @@ class LostFiles:
         for entry in _files_around(folder, beside=is_distinct):
             if entry.path in seen or not (entry.inode() in inodes or entry.name.startswith(roots)):
                 continue
+            place = Path(entry.path).parent
+            if entry.inode() not in inodes and not place.is_relative_to(folder):
+                originals = names & {entry.name, *original_names(entry.name)}
+                if any(_is_under_a_log(place, name, folder.parent) for name in originals):
+                    continue
             status = _status(entry)
             if not status or (status.st_mtime < earliest and status.st_mtime != int(earliest)):
                 continue
@@ -122,7 +128,7 @@ class LostFiles:
             with suppress(OSError, *DAMAGE), found.open() as stream:
                 continued = self._positions.begun_by(found, stream)
                 if paths := [wanted.pop(each.checksum) for each in continued if each.checksum in wanted]:
-                    self._add_archive(Path(entry.path).parent, paths[0])
+                    self._add_archive(place, paths[0])
                     yield found
             if not wanted:
                 return
@@ -158,6 +164,7 @@ def _undated(name: str) -> str:
 
 
 def _is_under_a_log(place: Path, name: str, top: Path) -> bool:
+    """Copies there are those of another log of the same name."""
     return any((each / name).exists() for each in (place, *place.parents) if top in each.parents)
 
 

@@ -72,7 +72,7 @@ def test_a_later_run_goes_back_through_a_rotation_and_revives_nothing_deleted(da
     with Site(tmp_path / "site", database=database_url) as site:
         story = Story(site, tmp_path)
         story.publish(1, 2)
-        guacs("history", "delete", "--job", "1", "--yes", "--site", site.folder)
+        guacs("history", "delete", "--source", "alpha", "--job", "1", "--yes", "--site", site.folder)
         story.back_up()
         story.publish(3)
         story.log.rename(f"{story.log}.1")

@@ -101,15 +101,15 @@ def test_a_damaged_state_is_named_with_its_remedy(publish, tmp_path, damage):
     assert file.read_text() == text
 
 
-@pytest.mark.parametrize("name", ["short", "long" * 1000])
-def test_a_batch_is_split_to_the_sites_limits(publish, site, tmp_path, name):
-    assert "60 records (60 new" in publish(jobcomp(*range(1, 61), name=name))
+@pytest.mark.parametrize(("first", "name"), [(100, "short"), (200, "long" * 1000)], ids=["events", "bytes"])
+def test_a_batch_is_split_to_the_sites_limits(publish, site, tmp_path, first, name):
+    assert "60 records (60 new" in publish(jobcomp(*range(first, first + 60), name=name))
     assert len(list(site.client().records(Selection(source=tmp_path.name)))) == 60
 
 
 def test_one_event_that_is_too_large_is_rejected_alone(publish):
     nodes = ",".join(f"{'n' * 40}x{number}y" for number in range(1500))
-    said = publish(jobcomp(1, 2) + jobcomp(3).replace("node01", nodes) + jobcomp(4), status=1)
+    said = publish(jobcomp(11, 12) + jobcomp(13).replace("node01", nodes) + jobcomp(14), status=1)
     assert "jobcomp.log:3: the service refused it: the request is larger" in said and "3 records (3 new" in said
 
 
