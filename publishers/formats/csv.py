@@ -52,6 +52,8 @@ class Csv(Format):
         record = run_of_row(row, file.zone if self.options.get("times") == "local" else UTC)
         if row.saw_time_without_zone and "times" not in self.options and file.zone.utcoffset(file.modified):
             self.warn("times with no zone were read as UTC; if they are in --timezone, add --option times=local")
+        if (record.job_id or "").endswith(".0") and row.cells.get("Processors", "").endswith(".0"):
+            self.warn("whole numbers end in .0 here; if the ids gained that too, take it off, as job 41.0 is not 41")
         if record.status:
             return ended(record)
         if is_running(record, row):

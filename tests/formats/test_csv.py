@@ -172,3 +172,9 @@ def test_units_count_in_the_header_below_it_and_in_a_cell(table):
 def test_a_name_is_the_same_however_its_accents_and_spaces_were_composed():
     table = "JobId,EndTime,ProjectName\n1,2026-03-10,F\u00edsica B\n2,2026-03-10,Fi\u0301sica\u00a0B\u200b\n"
     assert {record.project_name for record in records("csv", table)} == {"F\u00edsica B"}
+
+
+@pytest.mark.parametrize(("processors", "is_warned"), [("4.0", True), ("4", False)])
+def test_an_id_that_may_have_gained_a_decimal_point_gets_a_warning(tmp_path, processors, is_warned):
+    (tmp_path / "jobs.csv").write_text(f"JobId,EndTime,Processors\n41.0,2026-03-10T13:00:05Z,{processors}\n")
+    assert ("job 41.0 is not 41" in guacs("convert", "csv", tmp_path / "jobs.csv").stderr) == is_warned
