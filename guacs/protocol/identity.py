@@ -17,6 +17,7 @@ REACH = timedelta(hours=26)
 _ZONE_STEP, _WIDEST_OFFSET = timedelta(minutes=15), timedelta(hours=14)
 _HOUR = timedelta(hours=1)
 _LOG_SLACK = timedelta(seconds=60)  # between two logs' times for one moment
+_PROLOG_DELAY = timedelta(seconds=5)
 _ROUGH_SLACK = timedelta(minutes=5)
 _MAY_RUN_AGAIN = ("requeued", "preempted", "node-failure")
 _FORGOTTEN = "forgotten-"
@@ -68,6 +69,8 @@ def is_same_run(known: Run, told: Record, reading: Reading | None, *, recurs: bo
         return False
     if reading and reading.rough_times:
         return _roughly_agree(stored, told)
+    if _timed_twice(stored, told):
+        return True
     if stored.start_time and stored.start_time == told.start_time:
         return _in_repeated_hour(known, told, reading) or not _ran_in_turn(stored, told)
     return not (recurs or differ(stored.cpu_time, told.cpu_time)) and _in_repeated_hour(known, told, reading)
@@ -91,6 +94,9 @@ def merged(known: Run, told: Record, reading: Reading | None) -> Record:
     if reading and reading.rough_times:
         record = _with(record, max(told, stored, key=_precision), _TIMES[2:])
         return _with(record, max(told, stored, key=_certainty), _OUTCOME)
+    is_epilog = not told.submit_time and stored.submit_time and differ(stored.start_time, told.start_time)
+    if is_epilog and _timed_twice(stored, told):
+        return _with(record, stored.filled_from(record), _TIMES + _OUTCOME)
     # A reader takes a repeated hour for its first pass, unless something in the log shows that it is the second.
     if _is_later(stored, told) and _in_repeated_hour(known, told, reading):
         return _with(record, stored.filled_from(record), _TIMES)
@@ -223,6 +229,20 @@ def _is_real_end(closed: _Timed, told: _Timed) -> bool:
     if told.start_time is None:
         return bool(closed.start_time <= told.end_time <= closed.end_time + REACH)
     return bool(abs(told.start_time - closed.start_time) <= _LOG_SLACK and closed.start_time <= told.end_time)
+
+
+def _timed_twice(one: _Timed, other: _Timed) -> bool:
+    """As by a scheduler's log, and moments later by its prolog and epilog, which know no SubmitTime."""
+    if not (one.exec_host and other.exec_host and one.start_time and other.start_time):
+        return False
+    apart = abs(one.start_time - other.start_time), abs(one.end_time - other.end_time)
+    if max(apart) > _LOG_SLACK or one.end_time == other.end_time or differ(one.submit_time, other.submit_time):
+        return False
+    pause = max(one.start_time, other.start_time) - min(one.end_time, other.end_time)
+    if pause < timedelta(0) and one.start_time != other.start_time:
+        return True  # no job runs twice at once on one host
+    may_run_again = one.end_reason in _MAY_RUN_AGAIN or other.end_reason in _MAY_RUN_AGAIN
+    return pause <= _PROLOG_DELAY and bool(one.submit_time) != bool(other.submit_time) and not may_run_again
 
 
 def _roughly_agree(one: _Timed, other: _Timed) -> bool:
