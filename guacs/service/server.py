@@ -94,6 +94,8 @@ def _config(web: Web, tls: Tls) -> uvicorn.Config:
     except OSError as error:
         files = ", ".join(str(path) for path in (tls.cert, tls.key, tls.client_ca) if path)
         raise GuacsError(f"cannot load {files} as PEM certificates and key: {error.strerror}") from None
+    if config.ssl and config.ssl.cert_store_stats()["crl"]:
+        config.ssl.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
     return config
 
 

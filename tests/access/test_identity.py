@@ -2,10 +2,13 @@
 
 import json
 import ssl
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 import urllib3
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from lxml import etree
 
 from guacs.protocol.client import Client
@@ -123,6 +126,37 @@ def test_a_client_certificate_is_known_by_its_subject_in_either_form(idle, tmp_p
         showing("Carol")
     with pytest.raises((GuacsError, ssl.SSLError), match="cannot reach"):
         showing("Bob", issuer=trustme.CA())
+    with Client(idle.url, idle.token("Operator"), ca=ca) as client:
+        assert client.disclosure().caller == "operator"
+
+
+def revocation_list(authority, revoked):
+    now = datetime.now(UTC)
+    issuer, leaf = (x509.load_pem_x509_certificate(pem.bytes()) for pem in (authority.cert_pem, revoked))
+    entry = x509.RevokedCertificateBuilder(leaf.serial_number, now - timedelta(1)).build()
+    builder = x509.CertificateRevocationListBuilder().issuer_name(issuer.subject).add_revoked_certificate(entry)
+    key = serialization.load_pem_private_key(authority.private_key_pem.bytes(), None)
+    signed = builder.last_update(now - timedelta(1)).next_update(now + timedelta(1)).sign(key, hashes.SHA256())
+    return signed.public_bytes(serialization.Encoding.PEM)
+
+
+def test_a_revoked_certificate_is_refused_and_its_successor_is_not(idle, tmp_path):
+    authority, ca, served = trustme.CA(), tmp_path / "ca.pem", tmp_path / "service.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(served)
+    names = {"common_name": "bob", "organization_name": "Grid", "organization_unit_name": "A"}
+    revoked, renewed = (authority.issue_cert("a.example", **names) for _ in range(2))
+    ca.write_bytes(authority.cert_pem.bytes() + revocation_list(authority, revoked.cert_chain_pems[0]))
+    idle.add_caller("bob", "--role", "University", "--subject", "/O=Grid/OU=A/CN=bob", "--no-token")
+    idle.start("--tls-cert", served, "--tls-key", served, "--tls-client-ca", ca)
+
+    def showing(issued):
+        issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+        with Client(idle.url, ca=ca, cert=tmp_path / "client.pem") as client:
+            return client.disclosure().caller
+
+    assert showing(renewed) == "bob"
+    with pytest.raises((GuacsError, ssl.SSLError), match="cannot reach"):
+        showing(revoked)
     with Client(idle.url, idle.token("Operator"), ca=ca) as client:
         assert client.disclosure().caller == "operator"
 
