@@ -69,31 +69,31 @@ def get_changes(request: Request) -> Reply:
     view, database = request.require(Action.READ, JOB_HISTORY), request.runtime.database
     limit = min(number_in(request.body, "Limit", _USUAL_CHANGES) or _USUAL_CHANGES, _MOST_CHANGES)
     cipher = Fernet(base64.urlsafe_b64encode(database.key("change cursors")))
-    restored = changelog.restored(database)
+    epoch = changelog.epoch(database, view)
     if text := child_text(request.body, "Cursor"):
         try:
             packed = cipher.decrypt(text.encode())
         except InvalidToken:
             raise InvalidValue("the Cursor is not one that this site gave out") from None
         given_for, *position = _CURSOR.unpack_from(packed)
-        if given_for != _fingerprint(view, restored, int(packed[_CURSOR.size :] or _FIELDS_OF_FIRST_CURSORS)):
-            cause = "what you may see has changed, or the site was restored from a backup"
+        if given_for != _fingerprint(view, epoch, int(packed[_CURSOR.size :] or _FIELDS_OF_FIRST_CURSORS)):
+            cause = "what you may see has changed, or the site was restored from a backup or forgot a person"
             raise Refusal("g:StaleCursorFault", f"{cause}; drop your copy and start again with no Cursor")
     else:
         with database.read() as connection:
             position = [0, changelog.head(connection)]
     changes, reached, more = changelog.history_changes(database, view, changelog.Cursor(*position), limit)
     request.records, request.fields = len(changes), view.fields
-    packed = _CURSOR.pack(_fingerprint(view, restored, len(FIELDS)), *reached) + b"%d" % len(FIELDS)
+    packed = _CURSOR.pack(_fingerprint(view, epoch, len(FIELDS)), *reached) + b"%d" % len(FIELDS)
     cursor = cipher.encrypt(packed).decode()
     return Reply(change_page_xml(ChangePage(changes, cursor, more)))
 
 
-def _fingerprint(view: View, restored: int, field_count: int) -> bytes:
+def _fingerprint(view: View, epoch: int, field_count: int) -> bytes:
     """Fields that are newer than a cursor do not count: any value of theirs comes in a later change."""
     old = {field.name for field in FIELDS[:field_count]}
     grants = sorted(repr((sorted(each.fields & old), sorted(each.pseudonyms & old), each.rows)) for each in view.grants)
-    return hashlib.blake2b(repr((grants, restored)).encode() + view.pseudonym_key, digest_size=16).digest()
+    return hashlib.blake2b(repr((grants, epoch)).encode() + view.pseudonym_key, digest_size=16).digest()
 
 
 OPERATIONS = [

@@ -61,10 +61,14 @@ def head(connection: Connection) -> int:
     return int(connection.scalar(_HEAD) or 0)
 
 
-def restored(database: Database) -> int:
-    """A number that changes whenever the database is restored from a backup."""
+def epoch(database: Database, view: View) -> int:
+    """A number that changes whenever the log cannot bring a copy of this view up to date.
+
+    That is after a restore, and after forgetting someone if that renamed a run or may have moved it out of the view.
+    """
     with database.read() as connection:
-        return int(connection.scalar(select(site.c.restored)) or 0)
+        row = connection.execute(select(site.c.restored, site.c.erasures, site.c.renamings)).one()
+    return int(row.restored + row.renamings + (row.erasures if any(grant.rows for grant in view.grants) else 0))
 
 
 def to_notify(database: Database, after: int) -> tuple[list[LogEntry], int]:

@@ -82,9 +82,9 @@ def _erase_runs(connection: Connection, aliases: Aliases, ids: Sequence[int], st
                 edits.changed_runs[run.id] = run
                 # With no old value, which would name the person, a partner's copy takes it as a replacement.
                 edits.log(TOPIC_OF_STATUS[run.record.status or ""], run.record)
-    if is_renamed:
-        # A copy could not tell what such a record replaces, so it must start again, as after a restore.
-        connection.execute(update(site).values(restored=site.c.restored + 1))
+    if is_changed:
+        counts = {"erasures": site.c.erasures + 1, "renamings": site.c.renamings + int(is_renamed)}
+        connection.execute(update(site).values(counts))
     return is_changed
 
 

@@ -21,6 +21,8 @@ site = Table(
     Column("last_change", BigInteger, nullable=False),
     Column("restored", BigInteger, nullable=False),  # where the changes resumed after the latest restore
     Column("rollup_zone", TEXT, nullable=False),
+    Column("erasures", BigInteger, nullable=False),  # how often stored runs were anonymised
+    Column("renamings", BigInteger, nullable=False),  # and how often that changed a JobId or Cluster
 )
 
 # A run's id is that of the change that added it. Durations are milliseconds and Charge is millionths.

@@ -7,8 +7,11 @@ import pytest
 
 from guacs.access.audit import AuditLog
 from guacs.access.identity import Caller
+from guacs.protocol.changes import Change
+from guacs.protocol.errors import ServiceFault
 from guacs.protocol.executions import Execution
 from guacs.protocol.record import FIELDS
+from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import changelog, erasure
 from guacs.store import database as database_module
 from guacs.store.copying import tables
@@ -75,7 +78,7 @@ def test_a_name_in_every_field_and_table_is_left_in_no_file(site):
     assert (site.records(), site.running()) == anonymous
     assert site.places_naming("xisto") == []
     with site.database() as database:
-        assert changelog.restored(database), "a partner's copy must start again, since JobIds changed"
+        assert changelog.epoch(database, WHOLE_VIEW), "a partner's copy must start again, since JobIds changed"
 
 
 def test_other_people_keep_their_records_filters_and_audit_entries(site):
@@ -146,6 +149,20 @@ def test_a_run_that_gets_its_user_only_after_they_were_forgotten_loses_its_name(
     site.publish(ended(2, **XISTO), ended(3, **XISTO))
     assert [record.job_name for record in site.records()] == [None] * 3
     assert [table for table in site.places_naming("xisto") if table in tables.metadata.tables] == []
+
+
+def test_a_partners_copy_gets_a_replacement_or_starts_again_if_its_rows_may_hide_the_run(site):
+    site.run("policy", "add-role", "Home", "--fields", "*", "--rows", "GridId starts-with /C=BR")
+    site.publish(ended(1, **XISTO))
+    with site:
+        whole, by_rows = site.client(), site.client("Home")
+        pages = [whole.changes(), by_rows.changes()]
+        assert [len(page.changes) for page in pages] == [1, 1]
+        forget(site)
+        assert whole.changes(pages[0].cursor).changes == [Change(None, *site.records())]
+        with pytest.raises(ServiceFault, match="drop your copy"):
+            by_rows.changes(pages[1].cursor)
+        assert by_rows.changes().changes == []
 
 
 def test_a_later_run_of_the_login_is_named(site):

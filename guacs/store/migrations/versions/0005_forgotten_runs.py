@@ -13,6 +13,8 @@ TEXT = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    for name in ("erasures", "renamings"):
+        op.add_column("site", Column(name, BigInteger, nullable=False, server_default="0"))
     op.create_table("write_probe", Column("data", LargeBinary, nullable=False))
     op.create_table(
         "forgotten_words",
