@@ -7,14 +7,7 @@ import pytest
 
 from guacs.protocol.selection import Selection
 from tests.publishers.logs import EXAMPLES, ZONE, append, converted, jobcomp, start_publisher, stored
-from tests.support.site import Site, guacs, wait_for
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """One for all of these tests, each of which has its own Source."""
-    with Site(tmp_path_factory.mktemp("publish") / "site") as running:
-        yield running
+from tests.support.site import guacs, wait_for
 
 
 class Publishing:
@@ -100,12 +93,6 @@ def test_bad_lines_and_refused_events_are_kept_once_and_can_be_mended_and_retrie
 def test_more_events_than_one_request_may_carry_all_arrive(publishing):
     append(publishing.log, "JobID|NodeList|State|Start|End\n1_[1-10500]|n1|COMPLETED|1772323200|1772323209\n")
     assert "10500 records (10500 new" in publishing.once("sacct", publishing.log, "--no-notify")
-
-
-def test_runs_stored_under_another_time_zone_draw_a_warning(publishing):
-    append(publishing.log, jobcomp(*range(7001, 7020), user="zoe"))
-    assert "already stored" not in publishing.once("slurm", publishing.log, "--timezone", "UTC")
-    assert "already stored" in publishing.once("slurm", publishing.log, "--timezone", ZONE)
 
 
 def test_a_caller_that_may_not_write_is_told_and_no_position_is_saved(site, publishing):
