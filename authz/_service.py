@@ -26,7 +26,7 @@ _HOME = f"""<?xml version="1.0" encoding="UTF-8"?>
   </resource>
 </resources>
 """
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN = 16
 
 
 class Tokens:
@@ -54,11 +54,11 @@ class Tokens:
         for number, line in enumerate(map(str.strip, lines), start=1):
             if re.fullmatch("sha256:[0-9a-fA-F]{64}", line):
                 digests.add(line.lower())
-            elif re.fullmatch(rf"(?!#|sha256:)[!-~]{{{_SHORTEST_TOKEN},}}", line):
+            elif re.fullmatch(rf"(?!#|sha256:)[!-~]{{{_MIN_TOKEN},}}", line):
                 digests.add(_digest(line))
             elif line and not line.startswith("#"):
                 raise ValueError(
-                    f"{self._file}:{number}: expected a token of at least {_SHORTEST_TOKEN} ASCII characters "
+                    f"{self._file}:{number}: expected a token of at least {_MIN_TOKEN} ASCII characters "
                     "without spaces, or sha256: and a token's digest in hexadecimal"
                 )
         return digests

@@ -9,7 +9,7 @@ from authz._evaluation import Decide, Evaluation, IndeterminateError, Test
 from authz._expressions import compile_bag, literal_value
 from authz._functions import FUNCTIONS, equal
 
-_FEWEST_TO_INDEX = 3
+_MIN_TO_INDEX = 3
 
 
 class _Need(NamedTuple):
@@ -51,7 +51,7 @@ def can_fail(target: model.Target) -> bool:
 
 def index(members: Sequence[Member]) -> Callable[[Evaluation], Sequence[Member]]:
     """A function that gives, in their order, the members whose target may match or fail."""
-    if len(members) < _FEWEST_TO_INDEX:
+    if len(members) < _MIN_TO_INDEX:
         return lambda _: members
     choices = [[[_needs(all_of) for all_of in any_of] for any_of in member.indexable] for member in members]
     popularity = Counter(need for target in choices for any_of in target for all_of in any_of for need in all_of)

@@ -36,7 +36,7 @@ _SCHEMA_FILES = {
     CONTEXT_NAMESPACES["2.0"]: "request-2.0.xsd",
     CONTEXT_NAMESPACES["1.1"]: "request-1.1.xsd",
 }
-_MOST_FAULTS = 20
+_MAX_FAULTS = 20
 
 
 class XmlError(Exception):
@@ -85,7 +85,7 @@ def schema_faults(root: Element) -> list[XmlError]:
     # libxml2 passes a good document far faster; xmlschema finds every fault in a bad one.
     if _quick_schema(namespace_of(root)).validate(root):
         return []
-    return list(islice(_explained_faults(root), _MOST_FAULTS))
+    return list(islice(_explained_faults(root), _MAX_FAULTS))
 
 
 def _explained_faults(root: Element) -> Iterator[XmlError]:

@@ -10,11 +10,11 @@ from pathlib import Path
 from authz.context import Decision, Request
 from authz.engine import Engine
 from benchmarks.figures import Figure
-from guacs.access.authoring import role_policy
+from guacs.access.callers.caller import Caller, Credentials
 from guacs.access.checks import load_policies
 from guacs.access.gate import Gate
 from guacs.access.grants import make_grant, request_for
-from guacs.access.identity import Caller, Credentials
+from guacs.access.tools.authoring import role_policy
 from guacs.protocol.events import JOB_HISTORY, Topic
 from guacs.protocol.record import CORE_FIELDS
 from guacs.protocol.view import Action

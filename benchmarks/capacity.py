@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.figures import Figure
-from tests.capacity.box import OUT, agent, busy_core, loop, pinned, run_python_in_box, two_cpus
-from tests.capacity.zookeeper import ZooKeeper
+from tests.mgmt_app.capacity.box import OUT, agent, busy_core, loop, pinned, run_python_in_box, two_cpus
+from tests.mgmt_app.capacity.zookeeper import ZooKeeper
 from tests.peers.yarn.peer import URL, Cluster, build
 from tests.support.site import Site, guacs, wait_for
 

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.figures import Figure
 from benchmarks.histories import site_with
-from tests.console.consoles import Console
+from tests.mgmt_app.web.consoles import Console
 from tests.support.site import Site
 
 _PAGES = {
@@ -33,7 +33,7 @@ _PAGES = {
 # These read a site's latest runs once, and keep them.
 _FIRST_VISITS = {"Alerts, first visit": "/_parts/alerts", "Time requests, first visit": "/jobs/requests"}
 _ROUNDS = 6
-_CPU_SECONDS_A_ROUND = 0.2
+_CPU_SECONDS_PER_ROUND = 0.2
 
 
 class _Visitor:
@@ -75,7 +75,8 @@ def measure(scale: float) -> Iterator[Figure]:
         for name in visitors[0].pages:
             # In turns, so that other load on the machine weighs on both alike.
             rounds = [
-                [each.milliseconds(each.pages[name], _CPU_SECONDS_A_ROUND) for each in visitors] for _ in range(_ROUNDS)
+                [each.milliseconds(each.pages[name], _CPU_SECONDS_PER_ROUND) for each in visitors]
+                for _ in range(_ROUNDS)
             ]
             yield figure(name, *map(statistics.median, zip(*rounds, strict=True)))
         for name, path in _FIRST_VISITS.items():

@@ -71,9 +71,9 @@ def evaluation_cost(path: Path, records: int) -> tuple[float, float]:
 
 def quality(files: dict[str, Path], scale: float) -> Iterator[Figure]:
     from guacs.protocol.record import Record
-    from guacs.protocol.record_csv import read_records
-    from mgmt_app.forecast.replay import replay, usual_window
-    from mgmt_app.forecast.trial import Trial, run_trial
+    from guacs.tabular.record_csv import read_records
+    from mgmt_app.forecast.evaluation.replay import replay, usual_window
+    from mgmt_app.forecast.evaluation.trial import Trial, run_trial
 
     def accuracy(name: str, trial: Trial, at_least: float | None) -> Iterator[Figure]:
         yield Figure(f"{name}, test jobs", len(trial.test), "")

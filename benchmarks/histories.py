@@ -18,7 +18,7 @@ from guacs.protocol.events import Event
 from guacs.protocol.record import FIELDS, Record
 from guacs.store import schema
 from guacs.store.database import Database
-from guacs.store.ingest import store_events
+from guacs.store.history.ingest import store_events
 from publishers.formats.swf import trace_records
 from tests.support.site import Site
 

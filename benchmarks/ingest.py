@@ -18,7 +18,7 @@ import psycopg
 from benchmarks.figures import Figure
 from benchmarks.histories import bare_sqlite, database_file, real_records
 from guacs.protocol.events import Event
-from guacs.protocol.record_xml import event_xml
+from guacs.protocol.wire.records import event_xml
 from guacs.store.rows import to_row
 from tests.support.postgresql import PostgreSQL
 from tests.support.site import Site, guacs, wait_for

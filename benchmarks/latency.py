@@ -12,10 +12,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.figures import Figure
+from guacs.access.callers.caller import Caller
 from guacs.access.gate import Gate
-from guacs.access.identity import Caller
-from guacs.protocol.receiver import Receiver
 from guacs.protocol.view import Action
+from guacs.protocol.wire.receiver import Receiver
 from guacs.site import Site as SiteFolder
 from tests.publishers.logs import append, jobcomp
 from tests.support.site import GUACS, Site

@@ -25,11 +25,11 @@ from guacs.protocol.samples import Sample, SampleReceipt
 from guacs.protocol.selection import Selection
 from guacs.site import Site as Folder
 from guacs.store.database import Database
-from guacs.store.samples import store_samples, thin_samples
+from guacs.store.monitoring.samples import store_samples, thin_samples
 from tests.support.site import GUACS, Site
 
 _INTERVAL, _NODES, _METRICS = 3, 1000, 10
-_READINGS_A_REQUEST = 5  # the agent's default
+_READINGS_PER_REQUEST = 5  # the agent's default
 _ORIGIN = int(time.time()) // 600 * 600 - 86_400
 _chance = random.Random(1)
 
@@ -101,7 +101,7 @@ def _intake(site: Site, nodes: int) -> Iterator[Figure]:
             return Monitoring(client).add_samples(samples, now=datetime.now(UTC)).added
 
     needed, second = _NODES * _METRICS / _INTERVAL, 300
-    for readings, target in ((_READINGS_A_REQUEST, 1), (1, None)):
+    for readings, target in ((_READINGS_PER_REQUEST, 1), (1, None)):
         step = readings * _INTERVAL
         starts = range(second, second := second + 3 * step, step)
         requests = [_readings(host, start, start + step) for start in starts for host in hosts]
@@ -120,7 +120,7 @@ def _size(folder: Path, nodes: int) -> Iterator[Figure]:
 
     def bytes_each(name: str, change: Callable[[Sample], Sample]) -> tuple[float, float]:
         database = Database.open(f"sqlite:///{name}.db", folder, create=True)
-        empty, count, step = _bytes_used(database), 0, _READINGS_A_REQUEST * _INTERVAL
+        empty, count, step = _bytes_used(database), 0, _READINGS_PER_REQUEST * _INTERVAL
         for start in range(0, 3600, step):
             samples = (each for node in range(nodes) for each in _readings(f"n{node}", start, start + step))
             count += _fill(database, list(map(change, samples)))

@@ -17,13 +17,13 @@ from zoneinfo import ZoneInfo
 
 from benchmarks.figures import SHARED, Figure
 from guacs.protocol.record import Record
-from guacs.protocol.record_csv import records_csv
-from guacs.protocol.record_ur import records_ur
+from guacs.tabular.record_csv import records_csv
+from guacs.tabular.record_ur import records_ur
 from publishers.log import Log
-from publishers.reader import Reader
 from publishers.report import Report
+from publishers.tail.reader import Reader
 
-_CAPTURES = Path(__file__).resolve().parents[1] / "tests" / "formats" / "captures"
+_CAPTURES = Path(__file__).resolve().parents[1] / "tests" / "publishers" / "formats" / "captures"
 _JOBS = 40_000
 _AIM = 90_000  # twice what APEL's parsers read on a machine of the kind in docs/performance.md
 _REPEATS = 3

@@ -18,7 +18,7 @@ from tests.publishers.logs import append, jobcomp
 from tests.support.site import GUACS, Site
 
 _JOBS = 300_000
-_ROWS_A_COMMIT = 4000  # as the publisher sends them
+_ROWS_PER_COMMIT = 4000  # as the publisher sends them
 _FOLLOWED_LINES = 100
 
 
@@ -76,7 +76,7 @@ def _bare_rate(stored: Path, copy: Path, jobs: int) -> float:
             bare.execute(definition)
         rows, seconds = source.execute("SELECT * FROM history ORDER BY id"), 0.0
         insert = f"INSERT INTO history VALUES ({','.join('?' * len(rows.description))})"
-        while some := rows.fetchmany(_ROWS_A_COMMIT):
+        while some := rows.fetchmany(_ROWS_PER_COMMIT):
             began = time.perf_counter()
             with bare:
                 bare.executemany(insert, some)

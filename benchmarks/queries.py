@@ -20,9 +20,9 @@ from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.usage import Usage
 from guacs.protocol.view import WHOLE_VIEW
+from guacs.store.columns.summaries import summarize
 from guacs.store.database import Database
-from guacs.store.projection import Scope
-from guacs.store.summaries import summarize
+from guacs.store.plans.projection import Scope
 from tests.support.site import Site
 
 _BY = ("UserName", "month")

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import click
 
 from guacs.protocol.errors import GuacsError, InvalidValue
-from guacs.protocol.options import client_options, output_option, selection_options
+from guacs.runtime.options import client_options, output_option, selection_options
+from mgmt_app.federation.options import federation_options
 from mgmt_app.interruption import until_interrupted
-from mgmt_app.options import federation_options
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
     from guacs.protocol.selection import Selection
-    from mgmt_app.answers import Gap
-    from mgmt_app.federation import Federation
+    from mgmt_app.federation.answers import Gap
+    from mgmt_app.federation.sites import Federation
 
 _FAILURE = 1
 
@@ -41,8 +41,8 @@ def query(
       guacs query "//g:JobHistory[g:Status='failed']" --since 2026-03
       guacs query "count(//g:JobHistory)"
     """
-    from guacs.protocol.output import write_records
-    from mgmt_app.query_results import print_results
+    from guacs.tabular.output import write_records
+    from mgmt_app.reports.query_results import print_results
 
     if xpath is None:
         records = client.records(selection, newest_first=newest_first, limit=limit)
@@ -67,7 +67,7 @@ def watch(client: "Client", topics: tuple[str, ...], where: str | None, listen: 
     that you may see.
     """
     from guacs.protocol.feed import Feed
-    from mgmt_app.watching import print_notifications, topic_named
+    from mgmt_app.reports.watching import print_notifications, topic_named
 
     try:
         names = list(dict.fromkeys(map(topic_named, topics)))
@@ -89,16 +89,16 @@ def report(federation: "Federation", selection: "Selection", keys: tuple[str, ..
     A KEY is any text field (user and project will do for UserName and ProjectName), site, host, hour, day, month, year
     or hour-of-day. What the sums leave out goes to standard error. If a whole site is missing, the exit status is 1.
     """
-    from guacs.protocol.output import write_rows
-    from mgmt_app.report import table, usage
-    from mgmt_app.totals import Grouping
+    from guacs.tabular.output import write_rows
+    from mgmt_app.federation.totals import Grouping
+    from mgmt_app.reports.table import table, usage
 
     try:
         by = Grouping([key for each in keys for key in each.split(",") if key.strip()], several_sites=False).by
     except InvalidValue as error:
         raise click.BadParameter(str(error), param_hint="--by") from None
     if to == "html":
-        from mgmt_app.report_page import report_page
+        from mgmt_app.reports.page import report_page
 
         page = report_page(federation, by, selection)
         click.echo(page.value.encode())
@@ -124,8 +124,8 @@ def alerts(
 
     Each alert fires once, with its evidence: here, and by the webhook and command of the federation file.
     """
-    from mgmt_app.alerts.firing import Alarm, print_alert, print_header
-    from mgmt_app.alerts.ledger import Ledger, default_path
+    from mgmt_app.alerts.fired import FiredAlerts, default_path
+    from mgmt_app.alerts.firing import Notifier, print_alert, print_header
     from mgmt_app.alerts.monitor import Monitor
 
     if list_all and follow:
@@ -138,16 +138,16 @@ def alerts(
         if not checked.value and not checked.missing_sites:
             click.echo("No alerts.", err=True)
         return _end_with(checked.gaps)
-    with Ledger(state or federation.settings.alerts.state or default_path(federation), federation) as ledger:
-        alarm = Alarm(federation, ledger, to)
+    with FiredAlerts(state or federation.settings.alerts.state or default_path(federation), federation) as fired:
+        notifier = Notifier(federation, fired, to)
         if follow:
             with until_interrupted():
                 click.echo(f"Watching {', '.join(federation.members)}. Ctrl-C ends it.", err=True)
-                alarm.follow(interval)
+                notifier.follow(interval)
             return None
-        succeeded = alarm.fire()
-    advice = "; --all lists them" if alarm.earlier else ""
-    click.echo(f"Alerts: {alarm.new} new, {alarm.earlier} fired before and still holding{advice}.", err=True)
+        succeeded = notifier.fire()
+    advice = "; --all lists them" if notifier.earlier else ""
+    click.echo(f"Alerts: {notifier.new} new, {notifier.earlier} fired before and still holding{advice}.", err=True)
     raise click.exceptions.Exit(0 if succeeded else _FAILURE)
 
 
@@ -161,7 +161,7 @@ def quota() -> None:
 @federation_options
 def list_quotas(federation: "Federation", to: str) -> None:
     """Show how much of each quota is spent."""
-    from guacs.protocol.output import write_rows
+    from guacs.tabular.output import write_rows
     from mgmt_app.quotas import quota_statuses
 
     _require_quotas(federation)
@@ -193,7 +193,7 @@ def check(
     The status is 0 only if every quota that applies is known to have room. It is 1 if one is spent, or if its sum could
     not be got. Standard output says why, in words for the job's owner.
     """
-    from guacs.protocol.output import printable
+    from guacs.protocol.errors import printable
     from mgmt_app.quotas import Verdict, quota_statuses, quotas_of
 
     if not (user or grid_id or project):
@@ -219,7 +219,7 @@ def _require_quotas(federation: "Federation") -> None:
 
 
 def _end_with(gaps: Iterable["Gap"]) -> None:
-    from guacs.protocol.output import printable
+    from guacs.protocol.errors import printable
 
     distinct = dict.fromkeys(gaps)
     for gap in distinct:

@@ -1,4 +1,4 @@
-"""End a long-running command tidily, however it is told to stop."""
+"""End a long-running command cleanly, however it is told to stop."""
 
 import signal
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextmanager
 def until_interrupted() -> Iterator[None]:
-    """The first signal unwinds the block, which then ends with no error. More signals cannot cut its tidying short."""
+    """The first signal unwinds the block, which then ends with no error. More signals cannot cut its clean-up short."""
 
     def interrupt(*_: object) -> None:
         for number in earlier:

@@ -10,9 +10,9 @@ from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import GuacsError, counted
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import SUMS, Usage
-from mgmt_app.answers import Cause, Gap, listed
-from mgmt_app.federation import Federation, Member
-from mgmt_app.settings import Quota
+from mgmt_app.federation.answers import Cause, Gap, listed
+from mgmt_app.federation.settings import Quota
+from mgmt_app.federation.sites import Federation, Member
 
 _UNITS = {"CoreHours": "core-hours", "CpuHours": "CPU-hours", "GpuHours": "GPU-hours", "Jobs": "jobs"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from guacs.protocol.errors import InvalidValue, quoted
-from guacs.protocol.options import EXISTING_FILE, Command, client_options, output_option, parsed_by
+from guacs.runtime.options import EXISTING_FILE, Command, client_options, output_option, parsed_by
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
@@ -81,7 +81,7 @@ def convert(to: str, **settings: Any) -> None:
     FORMAT is globus, ourgrid, slurm, sacct, pbs, gridengine, lsf, htcondor, yarn, swf, ur, csv, or one that your site
     has installed. A PATH is a file, a folder, or - for standard input.
     """
-    from guacs.protocol.output import write_records
+    from guacs.tabular.output import write_records
     from publishers.converting import finished_records
     from publishers.report import Report, progress_bars
 
@@ -116,8 +116,8 @@ def publish(
 
     FORMAT and PATH are as for `guacs convert`. With no PATH, the format sacct runs sacct itself.
     """
-    from publishers.publisher import Mode
-    from publishers.running import run_all
+    from publishers.send.publisher import Mode
+    from publishers.send.running import run_all
 
     if follow and retry_rejected:
         raise click.UsageError("--retry-rejected ends when it has tried them all, so it takes no --follow")

@@ -8,7 +8,7 @@ from typing import Any
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import zone_named
-from guacs.protocol.toml_table import Table, read_toml
+from guacs.runtime.toml_table import Table, read_toml
 from publishers.log import Log, machine_zone
 
 _VERSION = 1
@@ -18,7 +18,7 @@ _LOG_KEYS = (
     *("notify", "since", "poll_interval", "status_interval"),
 )
 _NAME = re.compile(r"[^./\0][^/\0]*")
-_SHORTEST_INTERVAL = 0.001
+_MIN_INTERVAL = 0.001
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,6 @@ def _log(file: Table, table: Table, name: str) -> Log:
         state=state and state / name,
         notify=table.flag("notify", default=True),
         since=since and since.replace(tzinfo=since.tzinfo or zone),
-        poll_seconds=float(table.number("poll_interval", _SHORTEST_INTERVAL) or Log.poll_seconds),
-        status_seconds=float(table.number("status_interval", _SHORTEST_INTERVAL) or Log.status_seconds),
+        poll_seconds=float(table.number("poll_interval", _MIN_INTERVAL) or Log.poll_seconds),
+        status_seconds=float(table.number("status_interval", _MIN_INTERVAL) or Log.status_seconds),
     )

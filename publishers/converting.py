@@ -7,9 +7,9 @@ from guacs.protocol.errors import InvalidValue, counted
 from guacs.protocol.record import Record
 from publishers.log import Log
 from publishers.merging import History
-from publishers.parsing import Rejection
-from publishers.reader import Reader
 from publishers.report import Report
+from publishers.tail.parsing import Rejection
+from publishers.tail.reader import Reader
 
 
 def finished_records(log: Log, report: Report, files: ExitStack) -> Iterator[Record]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from guacs.protocol.csv_table import NOT_UTF_8, Layout, NoHeader, read_table
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD, Field, Record
-from guacs.protocol.table_row import Row, loose_name, plain_name
-from publishers.finding import Stamp, stamp_of
-from publishers.formats.globus_text import unescaped_subject
+from guacs.tabular.csv_table import NOT_UTF_8, Layout, NoHeader, read_table
+from guacs.tabular.table_row import Row, loose_name, plain_name
+from publishers.formats.globus.text import unescaped_subject
 from publishers.report import Report
+from publishers.tail.finding import Stamp, stamp_of
 
 _GRID_MAP_LINE = re.compile(r'(?:"(.+)"|(/\S+))\s+([^\s",]+(?:\s*,\s*[^\s",]+)*)[\s,]*(?:#.*)?')
 _SUBJECT = re.compile(r'"?/?\w+=')

@@ -13,13 +13,13 @@ from typing import IO, Any
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event, Reading, Topic
-from guacs.protocol.markup import storable
 from guacs.protocol.record import FIELDS, Field, Record
 from guacs.protocol.runs import Runs
-from publishers.parsing import Origin
+from guacs.protocol.wire.markup import storable
+from publishers.tail.parsing import Origin
 
 _ITEMS_IN_MEMORY = 40_000
-_ITEMS_A_PICKLE = 100
+_ITEMS_PER_CHUNK = 100
 _MAX_SPILLS = 100
 _PLAINLY_VALID = 2**31
 
@@ -113,7 +113,7 @@ class _Sorter:
     def _spilled(self, ordered: Iterable[_Item]) -> IO[bytes]:
         file = self._files.enter_context(tempfile.TemporaryFile(prefix="guacs-"))  # noqa: SIM115
         items = iter(ordered)
-        while some := list(islice(items, _ITEMS_A_PICKLE)):
+        while some := list(islice(items, _ITEMS_PER_CHUNK)):
             pickle.dump(some, file, pickle.HIGHEST_PROTOCOL)
         return file
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from guacs.protocol.errors import printable
 from guacs.protocol.events import Receipt
-from publishers.parsing import Rejection
+from publishers.tail.parsing import Rejection
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -8,18 +8,18 @@ from functools import lru_cache, partial
 
 from sqlalchemy import Connection
 
-from guacs.access.identity import Caller
-from guacs.access.tokens import without_tokens
+from guacs.access.callers.caller import Caller
+from guacs.access.callers.tokens import without_tokens
 from guacs.protocol.record import FIELD
 from guacs.store import audit
-from guacs.store.aliases import Aliases
 from guacs.store.database import Database
+from guacs.store.history.aliases import Aliases
 
 _log = logging.getLogger(__name__)
 
 _GATHER_SECONDS = 0.5
-_MOST_WAITING = 20_000
-_LONGEST_TEXT = 2000
+_MAX_WAITING = 20_000
+_MAX_TEXT = 2000
 
 
 class AuditLog:
@@ -55,7 +55,7 @@ class AuditLog:
             _listed(frozenset(fields)),
         )
         with self._lock:
-            if len(self._waiting) < _MOST_WAITING:
+            if len(self._waiting) < _MAX_WAITING:
                 self._waiting.append(entry)
             else:
                 self._lost += 1
@@ -102,8 +102,8 @@ class AuditLog:
 
 def _storable(text: str) -> str:
     """Short, without tokens, and without the NUL and half surrogates that a database would refuse."""
-    kept = without_tokens(text[: 2 * _LONGEST_TEXT]).replace("\0", " ").encode(errors="replace").decode()
-    return kept if len(kept) <= _LONGEST_TEXT else kept[:_LONGEST_TEXT] + "..."
+    kept = without_tokens(text[: 2 * _MAX_TEXT]).replace("\0", " ").encode(errors="replace").decode()
+    return kept if len(kept) <= _MAX_TEXT else kept[:_MAX_TEXT] + "..."
 
 
 @lru_cache(maxsize=256)

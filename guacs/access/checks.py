@@ -7,6 +7,7 @@ from authz import model, names
 from authz.context import Assignment, Decision, Obligation, Value
 from authz.engine import Engine, load
 from authz.errors import PolicyError, Problem, Source
+from guacs.access.callers.caller import Caller
 from guacs.access.grants import (
     EVERY_ASK,
     FIELDS,
@@ -18,7 +19,6 @@ from guacs.access.grants import (
     read_part,
     request_for,
 )
-from guacs.access.identity import Caller
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.properties import ACTIONS
 from guacs.protocol.view import Action

@@ -11,9 +11,9 @@ from authz.errors import PolicyError
 from authz.model import Designator, walk
 from authz.remote import RemoteDecisionPoint
 from authz.watch import WatchedPolicies
+from guacs.access.callers.caller import Caller
 from guacs.access.checks import refuse_faults
 from guacs.access.grants import Ask, request_for
-from guacs.access.identity import Caller
 from guacs.access.settings import AccessSettings
 from guacs.protocol.errors import AccessDenied, GuacsError
 

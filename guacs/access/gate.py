@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from authz.context import Decision, Result
 from guacs.access.audit import AuditLog
+from guacs.access.callers.caller import Caller, Credentials
+from guacs.access.callers.directory import Directory
 from guacs.access.deciders import Undecided, decider_for
-from guacs.access.directory import Directory
 from guacs.access.grants import EVERY_ASK, Ask, grants_of
-from guacs.access.identity import Caller, Credentials
 from guacs.access.settings import AccessSettings
 from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import AccessDenied, InvalidValue
@@ -20,7 +20,7 @@ __all__ = ["Gate", "Undecided", "view_from"]
 
 _log = logging.getLogger(__name__)
 
-_MOST_CACHED = 50_000
+_MAX_CACHED = 50_000
 _NOTHING = View()
 
 
@@ -83,7 +83,7 @@ class Gate:
 
     def _views(self) -> dict[tuple[Caller, Ask], View]:
         epoch, views = self._cache
-        if (now := self._decider.epoch()) != epoch or len(views) > _MOST_CACHED:
+        if (now := self._decider.epoch()) != epoch or len(views) > _MAX_CACHED:
             views = {}
             self._cache = (now, views)
         return views
@@ -104,7 +104,7 @@ class Gate:
         except InvalidValue as error:
             cause = str(error)
         report = f"{caller.name} is refused {' '.join(ask)}, because the policy fails: {cause}"
-        if report not in self._reported and len(self._reported) < _MOST_CACHED:
+        if report not in self._reported and len(self._reported) < _MAX_CACHED:
             self._reported.add(report)
             _log.warning("%s", report)
         return _NOTHING

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from authz import names
 from authz.context import Decision, Obligation, Request, Result
-from guacs.access.identity import Caller
+from guacs.access.callers.caller import Caller
 from guacs.protocol.capacity import NODE_CAPACITY
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
 from guacs.protocol.events import JOB_HISTORY, STATUS_OF_TOPIC

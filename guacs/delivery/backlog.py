@@ -11,19 +11,17 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from guacs.access.callers.caller import Caller
 from guacs.access.gate import Gate
-from guacs.access.identity import Caller
-from guacs.delivery.messages import Content, Message, value_change
-from guacs.protocol.capacity import NodeCapacity, capacity_fields_xml
 from guacs.protocol.notifications import TOPICS
-from guacs.protocol.record_xml import fields_xml
-from guacs.protocol.soap import GENERATIONS
+from guacs.protocol.subscriptions import Content, Message, Position, Subscription, Terms
 from guacs.protocol.view import Action, View
+from guacs.protocol.wire.messages import size_of, value_change
+from guacs.protocol.wire.soap import GENERATIONS
 from guacs.query.message_filter import MessageFilter
-from guacs.store import changelog
-from guacs.store.changelog import LogEntry
 from guacs.store.database import Database
-from guacs.store.subscriptions import Position, Subscription, Terms
+from guacs.store.history import changelog
+from guacs.store.history.changelog import LogEntry
 
 _CACHED_PAGES = 16
 # Short, because `guacs forget` rewrites the log from another process
@@ -88,7 +86,7 @@ class Backlog:
                 break
             sequence += 1
             messages.append(Message(content, sequence, after_gap))
-            size, after_gap = size + len(content.new), False
+            size, after_gap = size + size_of(content), False
         end = Position(cursor, sequence, after_gap)
         fields = frozenset[str]().union(*(view.fields for _, view in views))
         return Batch(start if messages else end, messages, end, fields)
@@ -128,8 +126,7 @@ class Backlog:
         if new is None:
             return None
         token = hashlib.blake2b(entry.id.to_bytes(8), key=self._key, digest_size=8).hexdigest()
-        written = capacity_fields_xml(new) if isinstance(new, NodeCapacity) else fields_xml(new)
-        return Content(entry.id, token, entry.time, entry.topic, written, None if old is None else fields_xml(old))
+        return Content(entry.id, token, entry.time, entry.topic, new, old)
 
 
 def _filter(terms: Terms) -> Callable[[Content], bool] | None:

@@ -1,4 +1,4 @@
-"""Keep a courier for each subscription that is posted to, in whichever process holds the sender's lock."""
+"""Keep a sender for each subscription that is posted to, in whichever process holds the sender's lock."""
 
 import logging
 import ssl
@@ -9,13 +9,14 @@ from prometheus_client import CollectorRegistry, Counter
 
 from guacs.access.gate import Gate
 from guacs.delivery.backlog import Backlog
-from guacs.delivery.courier import Courier, Depot
+from guacs.delivery.sender import Sender, SenderContext
 from guacs.delivery.settings import NotificationSettings
 from guacs.protocol.errors import ServiceUnavailable
-from guacs.store import changelog, subscriptions
+from guacs.protocol.subscriptions import Position
+from guacs.store import subscriptions
 from guacs.store.database import Database
+from guacs.store.history import changelog
 from guacs.store.sender_lock import SenderLock
-from guacs.store.subscriptions import Position
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 # Positions are saved together, not after each post. A crash repeats at most this much.
 _SAVE_SECONDS = 0.5
-_FAREWELL_SECONDS = 2
+_SHUTDOWN_SECONDS = 2
 # After a commit, more are likely to follow for this long.
 _BUSY_SECONDS = 0.5
 
@@ -39,7 +40,7 @@ class Dispatcher(threading.Thread):
     ) -> None:
         super().__init__(name="dispatcher", daemon=True)
         self._database = database
-        self._depot = Depot(
+        self._context = SenderContext(
             gate,
             backlog,
             settings.timeout_seconds,
@@ -48,7 +49,7 @@ class Dispatcher(threading.Thread):
             Counter("guacs_notification_failures", "Posts that failed and will be tried again", registry=metrics),
         )
         self._lock = SenderLock(database)
-        self._couriers: dict[str, Courier] = {}
+        self._senders: dict[str, Sender] = {}
         self._saved: dict[str, Position] = {}
         self._save_at = 0.0
         self._awake = threading.Event()
@@ -56,7 +57,7 @@ class Dispatcher(threading.Thread):
 
     def wake(self) -> None:
         """Something was committed."""
-        self._depot.desk.busy_until = time.monotonic() + _BUSY_SECONDS
+        self._context.throttle.busy_until = time.monotonic() + _BUSY_SECONDS
         self._awake.set()
 
     def stop(self) -> None:
@@ -81,24 +82,24 @@ class Dispatcher(threading.Thread):
 
     def _turn(self) -> None:
         if not self._lock.hold():
-            self._dismiss(set(self._couriers))
+            self._dismiss(set(self._senders))
             return
         with self._database.read() as connection:
             head = changelog.head(connection)
             posted = {each.id: each for each in subscriptions.live(connection) if each.pull_point is None}
-        self._dismiss(self._couriers.keys() - posted.keys())
+        self._dismiss(self._senders.keys() - posted.keys())
         for key, subscription in posted.items():
-            if courier := self._couriers.get(key):
-                courier.brief(subscription, head)
+            if sender := self._senders.get(key):
+                sender.update(subscription, head)
             else:
-                self._couriers[key], self._saved[key] = Courier(self._depot, subscription, head), subscription.position
-                self._couriers[key].start()
+                self._senders[key], self._saved[key] = Sender(self._context, subscription, head), subscription.position
+                self._senders[key].start()
         if time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_SECONDS
             self._save()
 
     def _save(self) -> None:
-        moved = {key: each.position for key, each in self._couriers.items() if each.position != self._saved[key]}
+        moved = {key: each.position for key, each in self._senders.items() if each.position != self._saved[key]}
         if moved:
             with self._database.write() as connection:
                 subscriptions.move(connection, moved)
@@ -106,15 +107,15 @@ class Dispatcher(threading.Thread):
 
     def _dismiss(self, keys: set[str]) -> None:
         for key in keys:
-            self._couriers.pop(key).dismiss()
+            self._senders.pop(key).stop()
             del self._saved[key]
 
     def _hand_over(self) -> None:
-        deadline = time.monotonic() + _FAREWELL_SECONDS
-        for courier in self._couriers.values():
-            courier.dismiss()
-        for courier in self._couriers.values():
-            courier.join(max(0.0, deadline - time.monotonic()))
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
+        for sender in self._senders.values():
+            sender.stop()
+        for sender in self._senders.values():
+            sender.join(max(0.0, deadline - time.monotonic()))
         try:
             self._save()
         except ServiceUnavailable as error:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from guacs.access.identity import Caller
+from guacs.access.callers.caller import Caller
 from guacs.delivery.backlog import Backlog, Batch
-from guacs.store import changelog, subscriptions
+from guacs.protocol.subscriptions import Position, Subscription
+from guacs.store import subscriptions
 from guacs.store.database import Database
-from guacs.store.subscriptions import Position, Subscription
+from guacs.store.history import changelog
 
-MOST_MESSAGES = 1000
+MAX_MESSAGES = 1000
 
 # For each subscription: its new position, and the end of what awaits acknowledgement
 _Moves = dict[str, tuple[Position, Position | None]]

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Self
 
-from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity, capacity_xml, read_capacity
-from guacs.protocol.changes import ChangePage, RunningJob, read_change_page, read_running_job
-from guacs.protocol.checkpoint import Checkpoint
-from guacs.protocol.connection import Connection
-from guacs.protocol.disclosure import Disclosure, read_disclosure
+from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
+from guacs.protocol.changes import ChangePage, RunningJob
+from guacs.protocol.disclosure import Disclosure
 from guacs.protocol.errors import InvalidEvent
-from guacs.protocol.events import JOB_HISTORY, Event, Reading, Receipt
-from guacs.protocol.markup import Element, is_true, leaf, tag
-from guacs.protocol.namespaces import XPATH_DIALECT, G
+from guacs.protocol.events import JOB_HISTORY, Checkpoint, Event, Reading, Receipt
 from guacs.protocol.record import FIELD, FIELDS, Record
-from guacs.protocol.record_xml import event_xml, read_record
-from guacs.protocol.selection import EVERYTHING, Selection, selection_xml
-from guacs.protocol.usage import Summary, read_summary
+from guacs.protocol.selection import EVERYTHING, Selection
+from guacs.protocol.usage import Summary
+from guacs.protocol.wire.capacity import capacity_xml, read_capacity
+from guacs.protocol.wire.changes import read_change_page, read_running_job
+from guacs.protocol.wire.connection import Connection
+from guacs.protocol.wire.disclosure import read_disclosure
+from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_receipt, reading_xml
+from guacs.protocol.wire.markup import Element, is_true, leaf, tag
+from guacs.protocol.wire.namespaces import XPATH_DIALECT, G
+from guacs.protocol.wire.records import event_xml, read_record
+from guacs.protocol.wire.selection import selection_xml
+from guacs.protocol.wire.usage import read_summary
 
 QueryResult = Record | Element | float | str | bool
 
@@ -73,8 +77,8 @@ class Client:
         """SetResourceProperties with values that are XML already. The reply updates the checkpoint."""
         if not (values or checkpoint):
             return Receipt()
-        headers = ("" if notify else "<g:NoNotify/>") + (reading.to_xml() if reading else "")
-        headers += checkpoint.to_xml() if checkpoint else ""
+        headers = ("" if notify else "<g:NoNotify/>") + (reading_xml(reading) if reading else "")
+        headers += checkpoint_xml(checkpoint) if checkpoint else ""
         try:
             return self._set("".join(values), headers, checkpoint)
         except InvalidEvent as refusal:
@@ -87,13 +91,13 @@ class Client:
 
     def _set(self, values: str, headers: str, checkpoint: Checkpoint | None) -> Receipt:
         request = tag("rp:SetResourceProperties", tag("rp:Update", values))
-        response = self.connection.call(request, headers)
-        if checkpoint:
-            checkpoint.update(response)
-        counts = response.getroottree().find(f"*/{G}Receipt")
-        if counts is None:
-            return Receipt()
-        return Receipt(**{count.name: int(counts.get(count.name, 0)) for count in fields(Receipt)})
+        reply = self.connection.call(request, headers).getroottree()
+        if checkpoint and (header := reply.find(f"*/{G}Checkpoint")) is not None:
+            latest = read_checkpoint(header)
+            checkpoint.mark, checkpoint.since = latest.mark, None
+            checkpoint.is_lost |= latest.is_lost
+        counts = reply.find(f"*/{G}Receipt")
+        return Receipt() if counts is None else read_receipt(counts)
 
     def get_property(self, name: str) -> Iterator[Element]:
         """The values of a property in our namespace."""

@@ -5,8 +5,6 @@ from enum import StrEnum
 from zoneinfo import ZoneInfo
 
 from guacs.protocol.errors import InvalidValue, quoted
-from guacs.protocol.markup import Element, is_true, tag
-from guacs.protocol.namespaces import LOG
 from guacs.protocol.record import Record
 from guacs.protocol.values import format_time
 
@@ -80,15 +78,17 @@ class Reading:
     zone: ZoneInfo | None = None
     rough_times: bool = False
 
-    def to_xml(self) -> str:
-        zone = self.zone and self.zone.key
-        return tag("Reading", "", xmlns=LOG, timezone=zone, roughTimes="true" if self.rough_times else None)
 
-    @classmethod
-    def from_xml(cls, header: Element | None) -> "Reading | None":
-        if header is None:
-            return None
-        return cls(known_zone(header.get("timezone")), is_true(header.get("roughTimes")))
+@dataclass
+class Checkpoint:
+    """How a publisher learns that the site has lost what it once acknowledged, as after a restore.
+
+    `mark` is the site's name for a moment of its history. Without one, `since` is a Unix time to go by.
+    """
+
+    mark: str = ""
+    since: int | None = None
+    is_lost: bool = False  # the site no longer has all that it had at the mark before this one
 
 
 def known_zone(name: str | None) -> ZoneInfo | None:

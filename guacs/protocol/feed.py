@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from guacs.protocol.client import Client
 from guacs.protocol.errors import GuacsError, InvalidValue, ServiceFault
 from guacs.protocol.notifications import TOPICS, Notification
-from guacs.protocol.receiver import Receiver
-from guacs.protocol.subscriber import Subscriber
+from guacs.protocol.wire.receiver import Receiver
+from guacs.protocol.wire.subscriber import Subscriber
 
 _POLL_SECONDS = 0.2
 _REMEMBERED_IDS = 10_000

@@ -14,7 +14,7 @@ from guacs.protocol.record import Record
 
 # No rule looks at a run that is further than this from the one in hand. It is the most that two clocks differ by.
 REACH = timedelta(hours=26)
-_ZONE_STEP, _WIDEST_OFFSET = timedelta(minutes=15), timedelta(hours=14)
+_ZONE_STEP, _MAX_OFFSET = timedelta(minutes=15), timedelta(hours=14)
 _HOUR = timedelta(hours=1)
 _LOG_SLACK = timedelta(seconds=60)  # between two logs' times for one moment
 _PROLOG_DELAY = timedelta(seconds=5)
@@ -150,7 +150,7 @@ def is_under_another_zone(known: Run, told: Record, reading: Reading | None, *, 
     if len(shifts := _shifts(stored, told)) != 1 or told.end_time is None or stored.status != told.status:
         return False
     shift = abs(shifts.pop())
-    if not shift or shift % _ZONE_STEP or shift > _WIDEST_OFFSET or differ(stored.cpu_time, told.cpu_time):
+    if not shift or shift % _ZONE_STEP or shift > _MAX_OFFSET or differ(stored.cpu_time, told.cpu_time):
         return False
     first, second = _in_order(stored, told)
     if second.start_time and second.start_time < first.end_time:

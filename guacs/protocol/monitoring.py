@@ -4,14 +4,18 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from guacs.protocol.client import Client
-from guacs.protocol.correlation import USUAL_POINTS, Allocation, Filters, filters_xml, metrics_xml, read_allocation
-from guacs.protocol.executions import AllocationParameters, Execution, entry_xml
-from guacs.protocol.markup import leaf, tag
-from guacs.protocol.samples import Sample, SampleReceipt, read_sample_receipt, readings_xml
-from guacs.protocol.series import HostActivity, Series, read_host_activity, read_series, span_xml
+from guacs.protocol.correlation import DEFAULT_POINTS, Allocation, Filters
+from guacs.protocol.executions import AllocationParameters, Execution
+from guacs.protocol.samples import Sample, SampleReceipt
+from guacs.protocol.series import HostActivity, Series
 from guacs.protocol.values import format_time
+from guacs.protocol.wire.correlation import filters_xml, metrics_xml, read_allocation
+from guacs.protocol.wire.executions import entry_xml
+from guacs.protocol.wire.markup import leaf, tag
+from guacs.protocol.wire.samples import read_sample_receipt, readings_xml
+from guacs.protocol.wire.series import read_host_activity, read_series, span_xml
 
-MOST_SAMPLES = 100_000  # in one request
+MAX_SAMPLES = 100_000  # in one request
 
 
 class Monitoring:
@@ -39,7 +43,7 @@ class Monitoring:
         return list(map(read_allocation, self._connection.elements("Allocation", filters_xml(filters))))
 
     def host_series(
-        self, host: str, since: datetime, until: datetime, metrics: Sequence[str] = (), points: int = USUAL_POINTS
+        self, host: str, since: datetime, until: datetime, metrics: Sequence[str] = (), points: int = DEFAULT_POINTS
     ) -> list[Series]:
         """A whole node's metrics, whatever ran there. It needs a view of NodeSamples with every row and ExecHost."""
         asked = leaf("g:Host", host) + span_xml(since, until) + metrics_xml(tuple(metrics)) + leaf("g:Points", points)

@@ -2,23 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 from guacs.protocol.errors import InvalidValue, quoted
-from guacs.protocol.markup import Element, escape, leaf, local_name, tag
-from guacs.protocol.record import FIELD, Field
-from guacs.protocol.unknown import Skipped
-from guacs.protocol.values import COUNT, TIME, format_time, text_kind
+from guacs.protocol.record import Field
+from guacs.protocol.values import text_kind
 
-LONGEST_INTERVAL = 3600
+MAX_INTERVAL = 3600
 SKEW_WORTH_A_WARNING = 5  # seconds
-_USUAL_INTERVAL = 60
-_LARGEST_VALUE = 1e30  # so that sums of squares stay finite
+DEFAULT_INTERVAL = 60
+_MAX_VALUE = 1e30  # so that sums of squares stay finite
 _METRIC_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,99}", re.ASCII)
 # The usual names of network interfaces whose traffic is also counted at another, or never leaves the node: bonds,
 # bridges, VLANs, tunnels, and the links of containers and guests. An InfiniBand partition, ib0.8001, counts its own.
@@ -69,7 +65,7 @@ class Sample(NamedTuple):
     time: datetime
     metric: str
     value: float
-    interval: int = _USUAL_INTERVAL
+    interval: int = DEFAULT_INTERVAL
     job_id: str | None = None
     source: str | None = None
 
@@ -91,8 +87,6 @@ class SampleReceipt:
 
 
 HOST = Field("host", "host", 0, text_kind(256))
-_TIME = Field("time", "time", 1, TIME)
-_INTERVAL = Field("interval", "interval", 4, COUNT)
 
 
 @lru_cache(maxsize=4096)
@@ -107,60 +101,6 @@ def parse_value(metric: str, text: str | None) -> float:
         value = float(text or "")
     except ValueError:
         value = math.nan
-    if not abs(value) <= _LARGEST_VALUE:
-        raise InvalidValue(f"{metric} {quoted(text or '')} is not a number within ±{_LARGEST_VALUE:g}")
+    if not abs(value) <= _MAX_VALUE:
+        raise InvalidValue(f"{metric} {quoted(text or '')} is not a number within ±{_MAX_VALUE:g}")
     return value
-
-
-def readings_xml(samples: Iterable[Sample]) -> Iterator[str]:
-    """Neighbours that differ only in metric and value share one element."""
-    for (host, time, interval, job, source), alike in groupby(samples, lambda each: each[:2] + each[4:]):
-        values = "".join([f'<g:Sample metric="{escape(each.metric)}">{each.value}</g:Sample>' for each in alike])
-        yield tag("g:Reading", values, host=host, time=format_time(time), interval=interval, job=job, source=source)
-
-
-def read_readings(request: Element, receipt: SampleReceipt, skipped: Skipped | None = None) -> Iterator[Sample]:
-    """The good samples. The bad ones are counted in the receipt."""
-    for reading in _children(request, "Reading", skipped):
-        try:
-            host, time, interval, job, source = _heading(reading)
-        except InvalidValue as error:
-            receipt.reject(str(error), len(reading) or 1)
-            continue
-        for element in _children(reading, "Sample", skipped):
-            try:
-                metric = check_metric(element.get("metric", ""))
-                yield Sample(host, time, metric, parse_value(metric, element.text), interval, job, source)
-            except InvalidValue as error:
-                receipt.reject(f"{quoted(host)}: {error}")
-
-
-def _children(parent: Element, name: str, skipped: Skipped | None) -> list[Element]:
-    wanted = parent.findall(f"{{*}}{name}")
-    if skipped is not None and len(wanted) < len(parent):
-        for other in sorted(set(map(local_name, parent)) - {name}):
-            skipped.note(other)
-    return wanted
-
-
-def _heading(reading: Element) -> tuple[str, datetime, int, str | None, str | None]:
-    host, time = HOST.parse(reading.get("host")), _TIME.parse(reading.get("time"))
-    if host is None or time is None or len(host.split()) > 1:
-        raise InvalidValue("a Reading needs one host and a time")
-    interval = _INTERVAL.parse(reading.get("interval", str(_USUAL_INTERVAL)))
-    if not 0 < (interval or 0) <= LONGEST_INTERVAL:
-        raise InvalidValue(f"{quoted(host)}: interval must be from 1 to {LONGEST_INTERVAL} seconds")
-    job = FIELD["JobId"].parse(reading.get("job"))
-    return host, time, interval, job, job and FIELD["Source"].parse(reading.get("source"))
-
-
-def sample_receipt_xml(receipt: SampleReceipt) -> str:
-    problems = "".join(leaf("g:Problem", problem) for problem in receipt.problems)
-    counts = {"added": receipt.added, "duplicates": receipt.duplicates, "rejected": receipt.rejected}
-    return tag("g:AddSamplesResponse", problems, **counts, skew=receipt.skew)
-
-
-def read_sample_receipt(response: Element) -> SampleReceipt:
-    added, duplicates, rejected = (int(response.get(name, 0)) for name in ("added", "duplicates", "rejected"))
-    problems, skew = [problem.text or "" for problem in response.iterfind("{*}Problem")], response.get("skew")
-    return SampleReceipt(added, duplicates, rejected, problems, None if skew is None else int(skew))

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.markup import Element, child_text, leaf, local_name, tag
-from guacs.protocol.record import FIELD
+from guacs.protocol.errors import InvalidValue, quoted
 
-_FIELD_OF_FILTER = {
+FIELD_OF_FILTER = {
     "job": "JobId",
     "name": "JobName",
     "user": "UserName",
@@ -20,7 +18,6 @@ _FIELD_OF_FILTER = {
     "source": "Source",
     "command": "Command",
 }
-_CHILDREN = [*_FIELD_OF_FILTER.values(), "Host", "Since", "Until", "TimeZone", "Where"]
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(-\d\d)?")
 
 
@@ -50,7 +47,7 @@ class Selection:
     @property
     def equalities(self) -> dict[str, str]:
         """The value that each filtered field must have."""
-        values = {name: getattr(self, attribute) for attribute, name in _FIELD_OF_FILTER.items()}
+        values = {name: getattr(self, attribute) for attribute, name in FIELD_OF_FILTER.items()}
         return {name: value for name, value in values.items() if value is not None}
 
     def zone(self, default: ZoneInfo) -> ZoneInfo:
@@ -89,33 +86,3 @@ def parse_bound(text: str) -> datetime:
     if not 1 < bound.year < 9999:
         raise InvalidValue(f"{quoted(text)} is outside the years 2 to 9998")
     return bound
-
-
-def selection_xml(selection: Selection) -> str:
-    parts = [leaf(f"g:{name}", value) for name, value in selection.equalities.items()]
-    parts += [
-        leaf("g:Host", selection.host),
-        leaf("g:Since", selection.since and selection.since.isoformat()),
-        leaf("g:Until", selection.until and selection.until.isoformat()),
-        leaf("g:TimeZone", selection.timezone),
-        leaf("g:Where", selection.where),
-    ]
-    return tag("g:Selection", "".join(parts))
-
-
-def read_selection(element: Element | None) -> Selection:
-    if element is None:
-        return EVERYTHING
-    for child in element:
-        # A filter that was ignored would pass for a narrower answer than it is.
-        if (name := local_name(child)) not in _CHILDREN:
-            raise InvalidValue(f"{quoted(name)} is not a filter of Selection; {suggestion(name, _CHILDREN)}")
-    since, until = child_text(element, "Since"), child_text(element, "Until")
-    return Selection(
-        **{key: FIELD[name].parse(element.findtext(f"{{*}}{name}")) for key, name in _FIELD_OF_FILTER.items()},
-        host=child_text(element, "Host"),
-        since=parse_bound(since) if since else None,
-        until=parse_bound(until) if until else None,
-        timezone=child_text(element, "TimeZone"),
-        where=child_text(element, "Where"),
-    )

@@ -10,10 +10,10 @@ from typing import Any
 
 from guacs.protocol.errors import InvalidValue, suggestion
 
-_LARGEST_BYTES = 2**63 - 1
-_LARGEST_COUNT = 2**31 - 1
-_LONGEST_SECONDS = 10**12
-_LARGEST_CHARGE = 10**12
+_MAX_BYTES = 2**63 - 1
+_MAX_COUNT = 2**31 - 1
+_MAX_SECONDS = 10**12
+_MAX_CHARGE = 10**12
 _YEARS = range(1900, 9000)
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?\s?(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
@@ -27,7 +27,7 @@ _DECIMAL = re.compile(rf"[+-]?{_NUMBER}([eE][+-]?\d{{1,2}})?", re.ASCII)
 _WHOLE = re.compile(r"([+-]?\d+)(?:\.0+)?", re.ASCII)
 _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _MANY_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+", re.ASCII)
-_LONGEST_NUMBER = 64
+_MAX_NUMBER = 64
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Kind:
     parse: Callable[[str], Any]
     to_xml: Callable[[Any], str] = str
     choices: tuple[str, ...] = ()
-    longest: int = _LONGEST_NUMBER  # characters
+    longest: int = _MAX_NUMBER  # characters
 
     @property
     def is_text(self) -> bool:
@@ -71,7 +71,7 @@ def format_time(time: datetime) -> str:
 def parse_duration(text: str) -> float:
     """Seconds, to the millisecond."""
     text = text.strip()
-    if len(text) > _LONGEST_NUMBER:
+    if len(text) > _MAX_NUMBER:
         raise InvalidValue("is too long for a duration")
     if parts := _XML_DURATION.fullmatch(text) or _CLOCK_DURATION.fullmatch(text):
         days, hours, minutes, rest = parts.groups()
@@ -88,8 +88,8 @@ def parse_duration(text: str) -> float:
         raise InvalidValue("is negative")
     else:
         raise InvalidValue("is not a duration such as PT45M48S, 2748 or 00:45:48")
-    if seconds > _LONGEST_SECONDS:
-        raise InvalidValue(f"is longer than the limit of {_LONGEST_SECONDS:,} seconds")
+    if seconds > _MAX_SECONDS:
+        raise InvalidValue(f"is longer than the limit of {_MAX_SECONDS:,} seconds")
     return seconds if seconds.is_integer() else round(seconds, 3)
 
 
@@ -111,11 +111,11 @@ def format_duration(seconds: float) -> str:
 
 def _integer(lowest: int, highest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if len(text) > _LONGEST_NUMBER:
+        if len(text) > _MAX_NUMBER:
             text = text.strip()
-            if len(text) > _LONGEST_NUMBER:
+            if len(text) > _MAX_NUMBER:
                 raise InvalidValue("is too long for a number")
-        number = int(text) if text.isdigit() and text.isascii() else _spelt_integer(text.strip())
+        number = int(text) if text.isdigit() and text.isascii() else _typed_integer(text.strip())
         if number < lowest:
             raise InvalidValue("is negative" if lowest == 0 else f"is below the limit of {lowest:,}")
         if number > highest:
@@ -125,7 +125,7 @@ def _integer(lowest: int, highest: int) -> Callable[[str], int]:
     return parse
 
 
-def _spelt_integer(text: str) -> int:
+def _typed_integer(text: str) -> int:
     if _ONE_GROUP.fullmatch(text):
         raise InvalidValue("is ambiguous: the separator may mark thousands or decimals; write the number without it")
     if grouped := _MANY_GROUPS.fullmatch(text):
@@ -139,11 +139,11 @@ def parse_money(text: str) -> Decimal:
     text = text.strip()
     if grouped := _MANY_GROUPS.fullmatch(text):
         text = text.replace(grouped[1], "")
-    if len(text) > _LONGEST_NUMBER or not _DECIMAL.fullmatch(text):
+    if len(text) > _MAX_NUMBER or not _DECIMAL.fullmatch(text):
         raise InvalidValue("is not a decimal number such as 12.5")
     amount = Decimal(text)
-    if abs(amount) >= _LARGEST_CHARGE:
-        raise InvalidValue(f"is not below the limit of {_LARGEST_CHARGE:,}")
+    if abs(amount) >= _MAX_CHARGE:
+        raise InvalidValue(f"is not below the limit of {_MAX_CHARGE:,}")
     if amount != round(amount, 6):
         raise InvalidValue("has more than six decimal places")
     return amount
@@ -181,8 +181,8 @@ def distinct_hosts(text: str) -> str:
 
 TIME = Kind("time", "dateTime", parse_time, format_time)
 DURATION = Kind("duration", "duration", parse_duration, format_duration)
-COUNT = Kind("integer", "int", _integer(0, _LARGEST_COUNT))
-BYTES = Kind("integer", "long", _integer(0, _LARGEST_BYTES))
-JOULES = Kind("integer", "long", _integer(0, _LARGEST_BYTES))
+COUNT = Kind("integer", "int", _integer(0, _MAX_COUNT))
+BYTES = Kind("integer", "long", _integer(0, _MAX_BYTES))
+JOULES = Kind("integer", "long", _integer(0, _MAX_BYTES))
 CODE = Kind("integer", "long", _integer(-(2**32), 2**32))
 MONEY = Kind("money", "decimal", parse_money, format_decimal)

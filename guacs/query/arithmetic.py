@@ -4,8 +4,8 @@ import math
 import operator
 from collections.abc import Callable
 
-from guacs.store.plan_conditions import COMPARISONS, Always, Compared, Condition, Within
-from guacs.store.plan_values import Arithmetic, Constant, Numeric, Quantity, Quotient, Remainder
+from guacs.store.plans.conditions import COMPARISONS, Always, Compared, Condition, Within
+from guacs.store.plans.values import Arithmetic, Constant, Numeric, Quantity, Quotient, Remainder
 
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted, suggestion
-from guacs.protocol.namespaces import GUACS
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import View
+from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.scalars import seconds, to_number
 from guacs.query.syntax import (
     ANY_NODE,

@@ -30,7 +30,7 @@ from guacs.query.syntax import (
     Type,
     type_of,
 )
-from guacs.store.plan_conditions import (
+from guacs.store.plans.conditions import (
     Alike,
     AllOf,
     Always,
@@ -47,13 +47,13 @@ from guacs.store.plan_conditions import (
     StartsWith,
     Within,
 )
-from guacs.store.plan_values import Constant, FieldText, Joined, Length, Numeral, Numeric, Quantity, String, Words
-from guacs.store.projection import Scope
+from guacs.store.plans.projection import Scope
+from guacs.store.plans.values import Constant, FieldText, Joined, Length, Numeral, Numeric, Quantity, String, Words
 from guacs.store.rows import from_seconds, to_row, to_seconds
 
 # SQLite takes expressions of 1,000 terms, and its parser keeps 100 open at once.
-_MOST_TERMS = 800
-_DEEPEST = 60
+_MAX_TERMS = 800
+_MAX_DEPTH = 60
 _POSITION, _LAST = Call("position"), Call("last")
 _FARTHEST = 2.0**53
 _ALL_TIME = (to_seconds(datetime(1000, 1, 1, tzinfo=UTC)), to_seconds(datetime(9999, 1, 1, tzinfo=UTC)))
@@ -61,7 +61,7 @@ _ALL_TIME = (to_seconds(datetime(1000, 1, 1, tzinfo=UTC)), to_seconds(datetime(9
 
 def require_fit(conditions: Iterable[Condition]) -> None:
     whole = AllOf(tuple(conditions))
-    if whole.size > _MOST_TERMS or whole.depth > _DEEPEST:
+    if whole.size > _MAX_TERMS or whole.depth > _MAX_DEPTH:
         raise NotCompilable("an expression this long or deep")
 
 
@@ -227,7 +227,7 @@ class Compiler:
                 if FIELD[name].kind.name == FIELD[other].kind.name and not {name, other} & self.view.pseudonyms:
                     return Alike(name, other)
             elif isinstance(string := self._string(right), Words):
-                return _spelt(name, string.text)
+                return _equals_text(name, string.text)
         return Compared(self._string(left), "=", self._string(right))
 
     def _position(self, comparison: str, bound: Expression) -> Condition:
@@ -255,7 +255,7 @@ class Compiler:
         return AllOf(tuple(Positioned(Boundary(self.among, at, from_end), beyond) for at, beyond in sides if at > 0))
 
 
-def _spelt(name: str, text: str) -> Condition:
+def _equals_text(name: str, text: str) -> Condition:
     """Whether the field's element holds just this text."""
     field = FIELD[name]
     if field.kind.is_text:

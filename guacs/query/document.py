@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
-from guacs.protocol import markup
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted, suggestion
 from guacs.protocol.events import JOB_HISTORY, Topic
-from guacs.protocol.namespaces import GUACS, G
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import View
+from guacs.protocol.wire import markup
+from guacs.protocol.wire.namespaces import GUACS, G
 from guacs.query.checks import CAPACITY, CAPACITY_NAMES, misspelt
 from guacs.query.syntax import HISTORY, ROOT, Name
 

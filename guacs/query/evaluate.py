@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
-from guacs.protocol import markup
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from guacs.protocol.view import View
+from guacs.protocol.wire import markup
 from guacs.query import fallback
 from guacs.query.arithmetic import NotCompilable
 from guacs.query.checks import check
@@ -33,9 +33,9 @@ from guacs.query.syntax import (
     predicates_of,
 )
 from guacs.store.database import Database
-from guacs.store.history import records
-from guacs.store.plan_totals import Totals, count_from_rollups
-from guacs.store.projection import Predicate, Scope
+from guacs.store.history.runs import records
+from guacs.store.plans.projection import Predicate, Scope
+from guacs.store.plans.totals import Totals, count_from_rollups
 
 _EVERY_PROPERTY = ((Step("child", ANY_ELEMENT),), (Step("child", ANY_NODE),))
 _SHORT_TEXT = 2000

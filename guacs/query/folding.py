@@ -21,7 +21,7 @@ from guacs.query.syntax import (
     type_of,
     typed_arguments,
 )
-from guacs.store.plan_totals import Totals
+from guacs.store.plans.totals import Totals
 
 
 def exactly(total: int | Decimal) -> Number:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from guacs.protocol import markup
 from guacs.protocol.capacity import NODE_CAPACITY
 from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.events import Topic
-from guacs.protocol.namespaces import GUACS, PROPERTIES
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import View
+from guacs.protocol.wire import markup
+from guacs.protocol.wire.namespaces import GUACS, PROPERTIES
 from guacs.query.checks import CAPACITY, CAPACITY_NAMES, check, misspelt
 from guacs.query.folding import is_constant
 from guacs.query.parser import parse
@@ -28,8 +28,8 @@ from guacs.query.syntax import (
     rebuilt,
 )
 
-LONGEST_FILTER = 4096
-MOST_VISITS = 50_000
+MAX_FILTER = 4096
+MAX_VISITS = 50_000
 
 _TOPICS = (*(topic.value for topic in Topic), NODE_CAPACITY)
 _FIELDS = tuple(dict.fromkeys((*FIELD, *CAPACITY_NAMES)))
@@ -45,11 +45,11 @@ class MessageFilter:
     """The context node is the notification. A path that begins at a field or a topic begins at the new value."""
 
     def __init__(self, xpath: str, namespaces: Mapping[str, str]) -> None:
-        self._expression = parse(xpath, {"rp": PROPERTIES, **namespaces}, LONGEST_FILTER)
+        self._expression = parse(xpath, {"rp": PROPERTIES, **namespaces}, MAX_FILTER)
         anchored = _anchored(self._expression, at_top=True)
-        if _cost(anchored).visits > MOST_VISITS:
+        if _cost(anchored).visits > MAX_VISITS:
             raise LimitExceeded(
-                f"the filter could pass the limit of {MOST_VISITS:,} nodes visited in each message; "
+                f"the filter could pass the limit of {MAX_VISITS:,} nodes visited in each message; "
                 "name fields directly, as in g:UserName='alice', with fewer wildcards and nested predicates"
             )
         self._program = Program.of(Call("boolean", (anchored,)))

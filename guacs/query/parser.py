@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
 from guacs.protocol.errors import InvalidValue, LimitExceeded, quoted, suggestion
-from guacs.protocol.markup import storable
-from guacs.protocol.namespaces import GUACS
+from guacs.protocol.wire.markup import storable
+from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.syntax import (
     ANY_ELEMENT,
     ANY_NODE,
@@ -36,9 +36,9 @@ from guacs.query.syntax import (
     typed_arguments,
 )
 
-LONGEST_EXPRESSION = 16_384
-DEEPEST_NESTING = 32
-LONGEST_CHAIN = 100
+MAX_EXPRESSION = 16_384
+MAX_NESTING = 32
+MAX_CHAIN = 100
 
 _LETTERS = r"A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u2c00-\u2fef\u3001-\ud7ff\uf900-\ufdcf"
 _NAME = rf"[{_LETTERS}][{_LETTERS}0-9.\-\xb7\u0300-\u036f]*"
@@ -64,7 +64,7 @@ class _Token(NamedTuple):
 
 
 def parse(
-    xpath: str, namespaces: Mapping[str, str], longest: int = LONGEST_EXPRESSION, *, is_predicate: bool = False
+    xpath: str, namespaces: Mapping[str, str], longest: int = MAX_EXPRESSION, *, is_predicate: bool = False
 ) -> Expression:
     """Outside a predicate there is one context node, so `position()` and `last()` are read as 1."""
     xpath = xpath.strip()
@@ -76,10 +76,10 @@ def parse(
         raise InvalidValue(f"the XPath {quoted(xpath)} holds a character that XML cannot carry")
     expression = _Parser(xpath, {**_BOUND, **namespaces}, is_predicate).whole()
     layer = [expression]
-    for _ in range(LONGEST_CHAIN):
+    for _ in range(MAX_CHAIN):
         layer = [part for each in layer for part in (*operands_of(each), *predicates_of(each))]
     if layer:
-        raise LimitExceeded(f"the XPath chains operations past the limit of {LONGEST_CHAIN}; simplify it")
+        raise LimitExceeded(f"the XPath chains operations past the limit of {MAX_CHAIN}; simplify it")
     return expression
 
 
@@ -131,8 +131,8 @@ class _Parser:
 
     def _nested(self) -> Expression:
         self._nesting += 1
-        if self._nesting > DEEPEST_NESTING:
-            raise LimitExceeded(f"the XPath nests brackets past the limit of {DEEPEST_NESTING}; simplify it")
+        if self._nesting > MAX_NESTING:
+            raise LimitExceeded(f"the XPath nests brackets past the limit of {MAX_NESTING}; simplify it")
         expression = self._operation()
         self._nesting -= 1
         return expression

@@ -7,8 +7,8 @@ from typing import Any
 
 from lxml import etree
 
-from guacs.protocol.markup import Element
-from guacs.protocol.namespaces import GUACS
+from guacs.protocol.wire.markup import Element
+from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.scalars import number_text, seconds, value_xml
 from guacs.query.syntax import (
     ANYWHERE,

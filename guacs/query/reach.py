@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from enum import Flag, auto
 
-from guacs.protocol.namespaces import GUACS
 from guacs.protocol.record import FIELD
+from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.syntax import (
     ANY_ELEMENT,
     ANY_NODE,

@@ -6,8 +6,8 @@ from contextlib import suppress
 from decimal import Decimal
 
 from guacs.protocol.errors import InvalidValue
-from guacs.protocol.markup import leaf
 from guacs.protocol.values import format_decimal, parse_duration, parse_time
+from guacs.protocol.wire.markup import leaf
 
 _NUMBER = re.compile(r"[ \t\r\n]*-?([0-9]+(\.[0-9]*)?|\.[0-9]+)[ \t\r\n]*")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d\s*")

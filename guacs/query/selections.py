@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from guacs.protocol.markup import leaf
-from guacs.protocol.namespaces import GUACS
 from guacs.protocol.record import FIELD, Record
+from guacs.protocol.wire.markup import leaf
+from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.arithmetic import NotCompilable
 from guacs.query.conditions import Compiler, any_of, conjuncts, field_of_child, require_fit
 from guacs.query.document import Document
@@ -29,8 +29,8 @@ from guacs.query.syntax import (
     Step,
     rebuilt,
 )
-from guacs.store.plan_conditions import AllOf, Condition, Present
-from guacs.store.projection import Scope
+from guacs.store.plans.conditions import AllOf, Condition, Present
+from guacs.store.plans.projection import Scope
 
 _NAMED_HISTORY = Operation("=", (Call("local-name", (CONTEXT,)), Literal(str(HISTORY.local))))
 

@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 from guacs.protocol.events import JOB_HISTORY
-from guacs.protocol.namespaces import GUACS
 from guacs.protocol.record import FIELD
+from guacs.protocol.wire.namespaces import GUACS
 
 EQUALITIES = ("=", "!=")
 ORDERINGS = ("<", "<=", ">", ">=")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from guacs.protocol.options import EXISTING_FILE, site_option, zone_option
+from guacs.runtime.options import EXISTING_FILE, site_option, zone_option
 
 
 @click.command()
@@ -18,7 +18,7 @@ def init(folder: Path, name: str, database: str | None, timezone: str | None) ->
     """Create a site: its settings, policies and database."""
     from tzlocal import get_localzone_name
 
-    from guacs.service.new_site import create_site
+    from guacs.admin.new_site import create_site
     from guacs.site import DEFAULT_DATABASE
 
     create_site(folder, name, timezone or get_localzone_name() or "UTC", database or DEFAULT_DATABASE)
@@ -48,8 +48,8 @@ def serve(
     verbose: bool,
 ) -> None:
     """Run a site's service."""
+    from guacs.operations.settings import Tls
     from guacs.service import server
-    from guacs.service.settings import Tls
     from guacs.site import Site
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)

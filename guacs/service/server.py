@@ -8,16 +8,17 @@ import ssl
 import sys
 
 import uvicorn
+from starlette.applications import Starlette
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from guacs.operations.context import Context
+from guacs.operations.housekeeping import background_work
+from guacs.operations.settings import Tls
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.listening import Address
-from guacs.service.housekeeping import Housekeeper
-from guacs.service.runtime import Runtime
-from guacs.service.settings import Tls
-from guacs.service.web import CLIENT_CERTIFICATE, PATH, Web
+from guacs.runtime.listening import Address
+from guacs.service.intake import CLIENT_CERTIFICATE, PATH
+from guacs.service.web import application
 from guacs.site import Site
-from guacs.store import rollups
 
 logger = logging.getLogger(__name__)
 
@@ -45,34 +46,25 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
             f"plain HTTP on {host} would show tokens and records to the network; "
             "give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that adds TLS"
         )
-    runtime = Runtime(site)
-    housekeeper = Housekeeper(runtime)
-    if rollups.follow_zone(runtime.database, site.zone.key):
-        logger.info("rebuilt the daily and monthly sums for the time zone %s", site.zone.key)
-    config = _config(Web(runtime), tls)
+    context = Context(site)
+    config = _config(application(context), tls)
     listener = address.listen()
     _tune_interpreter()
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):
         # uvicorn raises the signal again once it has stopped, and there is still work to finish after that.
         signal.signal(number, server.handle_exit)
-    runtime.dispatcher.start()
-    housekeeper.start()
-    logger.info("%s serves %s%s", site.name, address.origin(listener, tls=bool(tls.cert)), PATH)
-    try:
+    with background_work(context):
+        logger.info("%s serves %s%s", site.name, address.origin(listener, tls=bool(tls.cert)), PATH)
         server.run([listener])
-    finally:
-        housekeeper.stop()
-        runtime.dispatcher.stop()
-        runtime.gate.close()
-        logger.info("stopped")
+    logger.info("stopped")
 
 
-def _config(web: Web, tls: Tls) -> uvicorn.Config:
+def _config(web: Starlette, tls: Tls) -> uvicorn.Config:
     if not tls.cert and (tls.key or tls.client_ca):
         raise GuacsError("a TLS key or client CA needs the service's own certificate too; give --tls-cert")
     config = uvicorn.Config(
-        web.application,
+        web,
         http=_Protocol,
         ws="none",
         loop="asyncio",

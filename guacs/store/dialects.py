@@ -30,7 +30,7 @@ from sqlalchemy import (
 from guacs.protocol.errors import GuacsError
 
 MIN_SQLITE = (3, 26)
-_ROWS_A_STATEMENT = 100
+_ROWS_PER_STATEMENT = 100
 _QUARTER_HOUR = 900
 _UNABBREVIATED = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 # SQLite takes NaN as NULL. For each None, sqlite3 would first search for an adapter, at ten times the cost.
@@ -113,7 +113,7 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
     """Insert tuples that have every column, in the table's order."""
     if is_sqlite(connection):
         _insert_in_sqlite(connection, table, rows, "")
-    elif len(rows) < _ROWS_A_STATEMENT:
+    elif len(rows) < _ROWS_PER_STATEMENT:
         _insert_in_postgresql(connection, table, rows, "")
     else:
         driver: Any = connection.connection.driver_connection
@@ -146,7 +146,7 @@ def _target(table: Table) -> str:
 def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
     # Many rows a statement: sqlite3 gives up the interpreter at each one, and a busy thread is slow to hand it back.
     driver: Any = connection.connection.driver_connection
-    step = min(_ROWS_A_STATEMENT, driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(table.columns))
+    step = min(_ROWS_PER_STATEMENT, driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(table.columns))
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         values = [_SQLITE_NULL if value is None else value for row in some for value in row]

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, insert, select, update
 
-from guacs.store import audit, erasure, revocations, tables
-from guacs.store.aliases import Aliases
+from guacs.store import audit, revocations, tables
 from guacs.store.copying import copy_tables
 from guacs.store.database import Database
+from guacs.store.history import erasure
+from guacs.store.history.aliases import Aliases
 from guacs.store.revocations import ACCESS_TABLES, FORGETTING_TABLES, Revocations
 
 COMMAND = "database restore"

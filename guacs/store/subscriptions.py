@@ -3,51 +3,14 @@
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select, update
 
+from guacs.protocol.subscriptions import Position, Subscription, Terms
 from guacs.store.dialects import among
 from guacs.store.tables import pull_points, subscriptions
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a subscriber asked for. With no topic it gets all that policy allows at the time of sending."""
-
-    consumer: str
-    producer: str
-    topics: list[str]
-    filters: list[tuple[str, dict[str, str]]] = field(default_factory=list)  # XPath, with its prefixes
-    raw: bool = False
-    soap: str = "1.1"
-    generation: str = "final"
-    addressing: str = ""
-    consumer_headers: str = ""
-
-
-class Position(NamedTuple):
-    """The last change that a subscription has dealt with, and the number of its last message."""
-
-    cursor: int
-    sequence: int = 0
-    after_gap: bool = False
-
-
-@dataclass(frozen=True)
-class Subscription:
-    """`offered` is where a pull point's last reply ended, for the consumer to acknowledge."""
-
-    id: str
-    owner: str
-    terms: Terms
-    position: Position
-    expires: float | None = None
-    pull_point: str | None = None
-    paused: bool = False
-    offered: Position | None = None
-
 
 _ROW = subscriptions.c
 _LIVE = select(subscriptions).where(or_(_ROW.expires.is_(None), _ROW.expires > bindparam("now"))).order_by(_ROW.id)

@@ -9,10 +9,9 @@ from functools import partial
 
 import urllib3
 
-from guacs.protocol.errors import GuacsError
-from guacs.protocol.output import printable
+from guacs.protocol.errors import GuacsError, printable
 from mgmt_app.alerts.alert import Alert
-from mgmt_app.settings import TITLE_WORD, AlertSettings
+from mgmt_app.federation.settings import TITLE_WORD, AlertSettings
 
 COLUMNS = ("Kind", "Site", "Subject", "Title", "Evidence")
 _SECONDS = 30

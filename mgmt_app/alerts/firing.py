@@ -10,15 +10,16 @@ from threading import Event, Thread
 
 import click
 
-from guacs.protocol.errors import GuacsError, ServiceUnavailable
+from guacs.protocol.errors import GuacsError, ServiceUnavailable, printable
 from guacs.protocol.events import Topic
 from guacs.protocol.feed import Feed
-from guacs.protocol.output import printable, rows_csv, write_rows
+from guacs.tabular.output import write_rows
+from guacs.tabular.record_csv import rows_csv
 from mgmt_app.alerts.alert import Alert
 from mgmt_app.alerts.channels import COLUMNS, channels, row
-from mgmt_app.alerts.ledger import Ledger
+from mgmt_app.alerts.fired import FiredAlerts
 from mgmt_app.alerts.monitor import Monitor
-from mgmt_app.federation import Federation, Member
+from mgmt_app.federation.sites import Federation, Member
 from mgmt_app.interruption import uninterrupted
 
 _PRINTED = "output"
@@ -41,9 +42,9 @@ def print_alert(alert: Alert, to: str) -> None:
         write_rows(COLUMNS, [row(alert)], to)
 
 
-class Alarm:
-    def __init__(self, federation: Federation, ledger: Ledger, to: str) -> None:
-        self._federation, self._ledger, self._to = federation, ledger, to
+class Notifier:
+    def __init__(self, federation: Federation, fired_alerts: FiredAlerts, to: str) -> None:
+        self._federation, self._fired_alerts, self._to = federation, fired_alerts, to
         self._monitor = Monitor(federation)
         self._channels = channels(federation.settings.alerts)
         self._said: set[str] = set()
@@ -52,14 +53,14 @@ class Alarm:
     def fire(self) -> bool:
         """Check once. False where a site could not be asked or an alert could not be sent."""
         checked = self._monitor.check()
-        fresh = [alert for alert in checked.value if not self._ledger.has_sent(alert, _PRINTED)]
+        fresh = [alert for alert in checked.value if not self._fired_alerts.has_sent(alert, _PRINTED)]
         self.new, self.earlier = len(fresh), len(checked.value) - len(fresh)
         for alert in fresh:
             with uninterrupted():
                 print_alert(alert, self._to)
-                self._ledger.note_sent(alert, _PRINTED)
+                self._fired_alerts.note_sent(alert, _PRINTED)
         unsent = list(self._send(checked.value))
-        self._ledger.forget_cleared(checked, datetime.now(UTC))
+        self._fired_alerts.forget_cleared(checked, datetime.now(UTC))
         self._say_once([*(gap.message for gap in checked.gaps), *unsent])
         return not unsent and not checked.missing_sites
 
@@ -78,10 +79,10 @@ class Alarm:
         for name, send in self._channels.items():
             try:
                 for alert in alerts:
-                    if not self._ledger.has_sent(alert, name):
+                    if not self._fired_alerts.has_sent(alert, name):
                         with uninterrupted():
                             send(alert)
-                            self._ledger.note_sent(alert, name)
+                            self._fired_alerts.note_sent(alert, name)
             except GuacsError as error:
                 yield f"Alerts wait for the next check: {error}."
 

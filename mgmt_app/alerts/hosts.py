@@ -26,7 +26,7 @@ _CHANCE_OF_RATE = {0.01: 0.40, 0.04: 0.22, 0.12: 0.13, 0.3: 0.08, 0.6: 0.07, 0.9
 _CHANCE_THAT_WORK_CHANGED = 0.1
 _SHARES_KILLED = (0.3, 0.6, 0.95)
 _ODDS_TO_ALERT = math.log(100_000)
-_FEWEST_FAILURES = 4
+_MIN_FAILURES = 4
 _SUCCESSES_TO_CLEAR = 20
 _NUMBERS = re.compile(r"\d+")
 
@@ -76,7 +76,7 @@ class _Case:
 def failing_hosts(site: str, records: Iterable[Record]) -> list[Alert]:
     runs = sorted(_runs(records), key=lambda run: run.start)
     failures = Counter(host for run in runs if run.failed for host in run.hosts)
-    suspects = [host for host, count in failures.items() if count >= _FEWEST_FAILURES]
+    suspects = [host for host, count in failures.items() if count >= _MIN_FAILURES]
     alerts = []
     while cases := _cases(runs, suspects):
         worst = max(cases, key=lambda case: case.log_odds)
@@ -123,7 +123,7 @@ def _by_work(runs: list[_Run]) -> dict[Hashable, _Series]:
 def _stretches(host: str, own: list[_Run], everywhere: dict[Hashable, _Series]) -> Iterator[_Case]:
     """The case against a host from each of several of its failures until now."""
     failures, on_host = [run for run in own if run.failed], _by_work(own)
-    count = _FEWEST_FAILURES
+    count = _MIN_FAILURES
     while count <= len(failures):
         since = failures[-count].start
         yield _case(host, since, [run for run in own if run.start >= since], on_host, everywhere)

@@ -13,13 +13,13 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.alerts.hosts import failing_hosts
-from mgmt_app.alerts.recent import MOST_RUNS, RecentRuns
+from mgmt_app.alerts.recent import MAX_RUNS, RecentRuns
 from mgmt_app.alerts.silence import silent_sources
 from mgmt_app.alerts.spending import quota_alerts
-from mgmt_app.answers import Answer, Cause, Gap, listed
-from mgmt_app.federation import Federation, Member
-from mgmt_app.forecast.outlook import Outlook
-from mgmt_app.settings import FederationSettings
+from mgmt_app.federation.answers import Answer, Cause, Gap, listed
+from mgmt_app.federation.settings import FederationSettings
+from mgmt_app.federation.sites import Federation, Member
+from mgmt_app.forecast.forecasts import Forecasts
 
 _SECONDS_BETWEEN_LONG_READS = 600
 _SHARE_OF_TIMEOUT = 1 / 3
@@ -52,7 +52,7 @@ class _SiteMonitor:
         self._read_seconds = settings.timeout * _SHARE_OF_TIMEOUT
         self._whole_period: Answer[list[Alert]] = Answer([], ())
         self._next_long_read = 0.0
-        self._outlook: Outlook | None = None
+        self._outlook: Forecasts | None = None
         self._lock = Lock()
 
     def check(self, now: datetime) -> Answer[list[Alert]]:
@@ -92,7 +92,7 @@ class _SiteMonitor:
     def _judge_whole_period(self) -> Answer[list[Alert]]:
         """At a busy site the latest runs hold too few of each host's, so all are read, though not at every check."""
         site, recent, since = self._member.name, self._recent.runs, self._since()
-        if len(recent) < MOST_RUNS or (recent[0].end_time or since) < since:
+        if len(recent) < MAX_RUNS or (recent[0].end_time or since) < since:
             return Answer([], ())
         if time.monotonic() < self._next_long_read:
             return self._whole_period
@@ -101,7 +101,7 @@ class _SiteMonitor:
         def in_time() -> Iterator[Record]:
             for count, run in enumerate(self._member.client.records(Selection(since=since), newest_first=True)):
                 if time.monotonic() > deadline:
-                    cut = f"{site}'s hosts are judged on its latest {max(count, MOST_RUNS):,} runs only"
+                    cut = f"{site}'s hosts are judged on its latest {max(count, MAX_RUNS):,} runs only"
                     gaps.append(Gap(site, Cause.LACKING, f"{cut}; a longer timeout would let more be read."))
                     return
                 yield run
@@ -114,7 +114,7 @@ class _SiteMonitor:
     def _long_jobs(self, running: Sequence[RunningJob], now: datetime) -> Iterator[Alert]:
         if not running:
             return
-        self._outlook = self._outlook or Outlook(self._recent.runs, self._model)
+        self._outlook = self._outlook or Forecasts(self._recent.runs, self._model)
         site, jobs = self._member.name, [job.record for job in running]
         for job, progress in zip(jobs, self._outlook.progress(jobs, now), strict=True):
             if progress and progress.overdue and job.job_id:

@@ -7,7 +7,7 @@ from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.usage import Usage
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 
 
 class RecentRuns:
@@ -24,10 +24,10 @@ class RecentRuns:
         if total == self._counted:
             return False
         added = total.jobs - self._counted.jobs if self._counted else 0
-        runs = self._extended() if self.runs and 0 < added < MOST_RUNS else []
+        runs = self._extended() if self.runs and 0 < added < MAX_RUNS else []
         if not runs or len(runs) != len(self.runs) + added:
             runs = self._latest(None)
-        self.runs, self._counted = runs[-MOST_RUNS:], total
+        self.runs, self._counted = runs[-MAX_RUNS:], total
         return True
 
     def _extended(self) -> list[Record]:
@@ -35,4 +35,4 @@ class RecentRuns:
         return [run for run in self.runs if run.end_time != newest] + self._latest(newest)
 
     def _latest(self, since: datetime | None) -> list[Record]:
-        return list(self._client.records(Selection(since=since), newest_first=True, limit=MOST_RUNS))[::-1]
+        return list(self._client.records(Selection(since=since), newest_first=True, limit=MAX_RUNS))[::-1]

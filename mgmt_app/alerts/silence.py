@@ -9,12 +9,12 @@ from guacs.protocol.errors import counted, quoted
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from mgmt_app.alerts.alert import Alert, Kind
-from mgmt_app.federation import Member
-from mgmt_app.forecast.spread import spoken
-from mgmt_app.settings import AlertSettings
+from mgmt_app.federation.settings import AlertSettings
+from mgmt_app.federation.sites import Member
+from mgmt_app.forecast.models.spread import spoken
 
 _DAY = timedelta(days=1)
-_SHORTEST_SILENCE = timedelta(hours=6)
+_MIN_SILENCE = timedelta(hours=6)
 _TIMES_LONGEST_PAUSE = 2
 _RUNS_FOR_RHYTHM = 500
 _DAYS_FOR_RHYTHM = 28
@@ -32,9 +32,7 @@ def silent_sources(
     fixed = timedelta(hours=settings.silent_hours) if settings.silent_hours else None
     for group in member.client.summarize(by).groups:
         source = group.keys[0] if by else None
-        if source in settings.retired_sources or (
-            source in heard and now - heard[source] < (fixed or _SHORTEST_SILENCE)
-        ):
+        if source in settings.retired_sources or (source in heard and now - heard[source] < (fixed or _MIN_SILENCE)):
             continue
         runs = member.client.records(Selection(source=source), newest_first=True, limit=_RUNS_FOR_RHYTHM)
         ends = [run.end_time for run in runs if run.end_time]
@@ -58,7 +56,7 @@ def _usual(member: Member, source: str | None, ends: list[datetime]) -> tuple[ti
     pauses += [later - earlier - _DAY for earlier, later in pairwise(days)]
     longest = max(pauses, default=timedelta())
     # Until its runs have spanned a night, a quiet night is no news.
-    least = _SHORTEST_SILENCE if ends[0] - ends[-1] > _DAY else _DAY
+    least = _MIN_SILENCE if ends[0] - ends[-1] > _DAY else _DAY
     reason = f"Its longest pause in the weeks before was {_span(longest)}." if longest else ""
     return max(least, _TIMES_LONGEST_PAUSE * longest), reason or "It has no earlier pause to go by."
 

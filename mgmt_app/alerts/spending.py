@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from mgmt_app.alerts.alert import Alert, Kind
-from mgmt_app.answers import Answer
-from mgmt_app.federation import Federation
+from mgmt_app.federation.answers import Answer
+from mgmt_app.federation.sites import Federation
 from mgmt_app.quotas import QuotaStatus, Verdict, figure, quota_statuses
 
 

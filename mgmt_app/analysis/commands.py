@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import click
 
 from guacs.protocol.errors import GuacsError, quoted
-from guacs.protocol.options import client_options, output_option, selection_options
+from guacs.runtime.options import client_options, output_option, selection_options
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
     from guacs.protocol.selection import Selection
 
-_USUAL_LAST, _USUAL_LAST_FOR_LISTS = 20, 200
+_DEFAULT_LAST, _DEFAULT_LAST_FOR_LISTS = 20, 200
 
 
 @click.command()
@@ -42,7 +42,7 @@ def analyze(
     """Tie jobs to what their nodes were doing. With --job, say why it was slow."""
     from guacs.protocol.correlation import Filters
     from guacs.protocol.monitoring import Monitoring
-    from guacs.protocol.output import write_rows
+    from guacs.tabular.output import write_rows
     from mgmt_app.analysis import findings, printing, tables, waste
     from mgmt_app.analysis.periods import allocation_pages
 
@@ -55,7 +55,7 @@ def analyze(
         selection=selection,
         application=application,
         exit_code=exit_code,
-        last=last or (_USUAL_LAST_FOR_LISTS if is_list else _USUAL_LAST),
+        last=last or (_DEFAULT_LAST_FOR_LISTS if is_list else _DEFAULT_LAST),
         metrics=waste.CPU_METRICS if is_list else metrics,
         points=1,
     )

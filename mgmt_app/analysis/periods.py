@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from guacs.protocol.correlation import MOST_ALLOCATIONS, Allocation, Filters
+from guacs.protocol.correlation import MAX_ALLOCATIONS, Allocation, Filters
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.monitoring import Monitoring
 
@@ -22,8 +22,8 @@ def allocation_pages(monitoring: Monitoring, filters: Filters) -> Iterator[list[
             selection = replace(filters.selection, until=oldest + timedelta(seconds=1))
             filters, size = replace(filters, selection=selection, running=False), filters.last
             repeated = sum(each.record.end_time == oldest for each in page)
-        elif size < MOST_ALLOCATIONS:
-            size, repeated = MOST_ALLOCATIONS, max(repeated, len(page))
+        elif size < MAX_ALLOCATIONS:
+            size, repeated = MAX_ALLOCATIONS, max(repeated, len(page))
         else:
             crowd = f"ended at {oldest:%Y-%m-%d %H:%M:%S} UTC" if oldest else "are running"
             raise GuacsError(f"over {size:,} jobs {crowd}; choose fewer, as with --queue or --until, or give --last")

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 
 from guacs.protocol.correlation import Allocation
-from guacs.protocol.output import printable, write_rows
+from guacs.protocol.errors import printable
 from guacs.protocol.values import format_time
+from guacs.tabular.output import write_rows
 from mgmt_app.analysis import tables
 from mgmt_app.analysis.findings import Finding, caveats
 from mgmt_app.analysis.levels import Item, of_allocation, of_executions, of_nodes

@@ -10,7 +10,7 @@ CPU_METRICS = ("job_cpu", "cpu", "cores")  # all that this module needs from Cor
 ENOUGH_COVERAGE = 0.5
 IDLE_BELOW = 0.1
 UNBALANCED_FROM = 0.25
-_SHORTEST_SECONDS = 60
+_MIN_SECONDS = 60
 _TOO_QUIET_TO_COMPARE = {"job_cpu": 0.1, "cpu": 5.0}
 
 
@@ -62,7 +62,7 @@ def efficiency(allocation: Allocation) -> Efficiency | None:
 
 def idle_allocations(allocations: Iterable[Allocation], below: float = IDLE_BELOW) -> list[Efficiency]:
     """Those of a minute or more that used less than this share of their cores, the most wasteful first."""
-    lasting = (each for each in allocations if (of_allocation(each).seconds or 0) >= _SHORTEST_SECONDS)
+    lasting = (each for each in allocations if (of_allocation(each).seconds or 0) >= _MIN_SECONDS)
     idle = [each for each in map(efficiency, lasting) if each and each.share < below]
     return sorted(idle, key=lambda each: -(each.idle_core_hours or 0))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted
-from guacs.protocol.options import Command, client_options, parsed_by
+from guacs.runtime.options import Command, client_options, parsed_by
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client

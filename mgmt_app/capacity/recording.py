@@ -11,8 +11,8 @@ from guacs.protocol.samples import Sample
 from mgmt_app.capacity.journal import Troubles
 from mgmt_app.capacity.scheduler import Size
 
-_USUAL_SECONDS = 30
-_MOST_WAITING = 50_000
+_DEFAULT_SECONDS = 30
+_MAX_WAITING = 50_000
 
 
 class Recorder:
@@ -29,17 +29,17 @@ class Recorder:
     def add(self, host: str, configured: Size, free: Size | None, granted: Size) -> None:
         sizes = {"configured": configured, "granted": granted} | ({"free": free} if free else {})
         now = int(time.time())
-        then, sizes_then = self._latest.get(host, (now - _USUAL_SECONDS, {}))
-        if now == then or (sizes == sizes_then and now - then < _USUAL_SECONDS):
+        then, sizes_then = self._latest.get(host, (now - _DEFAULT_SECONDS, {}))
+        if now == then or (sizes == sizes_then and now - then < _DEFAULT_SECONDS):
             return
         self._latest[host] = now, sizes
-        moment, interval = datetime.fromtimestamp(now, UTC), max(1, min(now - then, 2 * _USUAL_SECONDS))
+        moment, interval = datetime.fromtimestamp(now, UTC), max(1, min(now - then, 2 * _DEFAULT_SECONDS))
         for kind, size in sizes.items():
             for resource, amount in size._asdict().items():
                 self._waiting.append(Sample(host, moment, f"capacity.{kind}_{resource}", amount, interval))
 
     def send(self) -> None:
-        del self._waiting[:-_MOST_WAITING]
+        del self._waiting[:-_MAX_WAITING]
         if self._waiting and (self._sending is None or self._sending.done()):
             self._sending, self._waiting = self._thread.submit(self._send, self._waiting), []
 

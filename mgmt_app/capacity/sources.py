@@ -51,6 +51,6 @@ class ServiceSource:
 def open_source(client: Client, zookeeper: str | None, zookeeper_auth: str | None) -> Source:
     if zookeeper is None:
         return ServiceSource(client)
-    from guacs.protocol.zookeeper import CapacityBoard
+    from guacs.runtime.zookeeper import CapacityBoard
 
     return CapacityBoard(zookeeper, zookeeper_auth)

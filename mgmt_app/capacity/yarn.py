@@ -17,7 +17,7 @@ _NEVER_KILL = -1  # YARN's default, 0, kills the containers that no longer fit
 _TIMEOUT = urllib3.Timeout(connect=5, read=20)
 _CONFIRMATION_SECONDS = 10
 _CONFIRMATION_PAUSE = 0.02
-_LONGEST_EXPLANATION = 200
+_MAX_EXPLANATION = 200
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,6 @@ def _document(url: str, reply: urllib3.BaseHTTPResponse) -> dict[str, Any]:
     if reply.status == 200:
         raise SchedulerError(f"{url} does not answer as a ResourceManager; give its web address, usually on port 8088")
     said = document.get("RemoteException", {}).get("message") if isinstance(document, dict) else None
-    explanation = " ".join(str(said or reply.reason).split())[:_LONGEST_EXPLANATION]
+    explanation = " ".join(str(said or reply.reason).split())[:_MAX_EXPLANATION]
     advice = "; check --yarn-user (Kerberos is not supported)" if reply.status in (401, 403) else ""
     raise SchedulerError(f"the ResourceManager at {url} refuses (HTTP {reply.status}: {explanation}){advice}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.state_files import replace_text, sole_use, state_home
+from guacs.runtime.state_files import replace_text, sole_use, state_home
 from mgmt_app.capacity.scheduler import Node, Size
 
 _VERSION = 1

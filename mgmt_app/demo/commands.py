@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from guacs.protocol.options import EXISTING_FILE, zone_option
+from guacs.runtime.options import EXISTING_FILE, zone_option
 from mgmt_app.interruption import until_interrupted
 
 _port_option = click.option(

@@ -10,16 +10,16 @@ from threading import Thread
 import click
 
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.listening import Address
+from guacs.runtime.listening import Address
 from mgmt_app.demo.stage import Part, Stage
 
-USUAL_PORT = 8090
+DEFAULT_PORT = 8090
 _HOST = "127.0.0.1"
 
 
 def choose_port(wanted: int | None) -> int:
     """Before anything slow is done. With no wish it is the usual port, or 0 (any) if that is taken."""
-    port = USUAL_PORT if wanted is None else wanted
+    port = DEFAULT_PORT if wanted is None else wanted
     try:
         Address(_HOST, port).listen().close()
     except GuacsError:

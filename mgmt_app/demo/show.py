@@ -27,7 +27,7 @@ _CALLERS = {
     COMPANY_C: {_AS_UNIVERSITY: "University", _AS_ENTERPRISE: "Enterprise"},
 }
 _SHARE_OF_QUOTA_SPENT = {MAIN_PROJECT: 0.93, "genomics": 0.55}
-_EVENTS_A_REQUEST = 2000
+_EVENTS_PER_REQUEST = 2000
 _STEP_SECONDS = 0.5
 _SAMPLED, _SAMPLE_SECONDS = timedelta(hours=12), 120
 
@@ -68,8 +68,8 @@ def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
 def _load(site: LocalSite, history: list[Job], under_way: list[Job], now: datetime) -> None:
     events = [Event.ended(job.record) for job in history if job.site == site.name]
     with site.client(PUBLISHER) as client:
-        for first in range(0, len(events), _EVENTS_A_REQUEST):
-            client.publish(events[first : first + _EVENTS_A_REQUEST], notify=False)
+        for first in range(0, len(events), _EVENTS_PER_REQUEST):
+            client.publish(events[first : first + _EVENTS_PER_REQUEST], notify=False)
         monitoring = Monitoring(client)
         sampled = (each.record for each in events if (each.record.end_time or now) > now - _SAMPLED)
         monitoring.add_executions([step for run in sampled for step in steps(run)])

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeVar
 
 from guacs.protocol.errors import GuacsError
 
-_PATIENCE_SECONDS = 180
+_RETRY_SECONDS = 180
 _SECONDS_TO_STOP = 5
 _POLL_SECONDS = 0.05
 _TASKS_AT_ONCE = 32
@@ -45,11 +45,11 @@ class Part:
         return GuacsError(f"`guacs {self.name}` ended with status {self.process.returncode}:\n{last_lines}")
 
     def wait_for(self, condition: Callable[[], Result | None], what: str) -> Result:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _RETRY_SECONDS
         while not (result := condition()):
             self.check_alive()
             if time.monotonic() > deadline:
-                raise GuacsError(f"gave up waiting for {what} after {_PATIENCE_SECONDS} s:\n{self.output}")
+                raise GuacsError(f"gave up waiting for {what} after {_RETRY_SECONDS} s:\n{self.output}")
             time.sleep(_POLL_SECONDS)
         return result
 

@@ -10,12 +10,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from guacs.protocol.cells import cell_text
 from guacs.protocol.errors import AccessDenied, GuacsError
 from guacs.protocol.events import Topic
 from guacs.protocol.feed import Feed
 from guacs.protocol.record import CORE_FIELDS, FIELD, Record
 from guacs.protocol.values import DURATION
+from guacs.tabular.cells import cell_text
 from mgmt_app.demo.grid import (
     COMPANY_B,
     COMPANY_C,

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from guacs.protocol.record import Record
-from mgmt_app.forecast.kinds import owner_of, request_of, run_time
+from mgmt_app.forecast.models.kinds import owner_of, request_of, run_time
 
-_FEWEST_COMPLETED = 10
+_MIN_COMPLETED = 10
 _LEVEL = 0.99
 _MARGIN = 1.25
 _FAR = 2
@@ -43,7 +43,7 @@ def advise_on_requests(history: Iterable[Record]) -> list[RequestAdvice]:
         runs.sort()
         need = runs[math.ceil(_LEVEL * len(runs)) - 1] * _MARGIN
         suggested = math.ceil(need / _QUARTER_HOUR) * _QUARTER_HOUR
-        if completed[user, request] >= _FEWEST_COMPLETED and request >= _FAR * suggested:
+        if completed[user, request] >= _MIN_COMPLETED and request >= _FAR * suggested:
             covered = sum(run < suggested for run in runs)
             advice.append(
                 RequestAdvice(user, request, suggested, statistics.median(runs), runs[-1], len(runs), covered)

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 import click
 
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, quoted
-from guacs.protocol.options import EXISTING_FILE, Command, client_options, output_option, parsed_by, selection_options
+from guacs.runtime.options import EXISTING_FILE, Command, client_options, output_option, parsed_by, selection_options
 from mgmt_app.forecast.extra import require_extra
-from mgmt_app.forecast.spread import ALPHA, SLO, spoken
+from mgmt_app.forecast.models.spread import ALPHA, SLO, spoken
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
     from guacs.protocol.record import Record
     from guacs.protocol.selection import Selection
-    from mgmt_app.forecast.outlook import Outlook
-    from mgmt_app.forecast.pending import Pending
+    from mgmt_app.forecast.forecasts import Forecasts
+    from mgmt_app.forecast.planning.pending import Pending
 
 _RECENT_RUNS = 50_000
 _TRAIN_SHARE = 0.8
@@ -99,8 +99,9 @@ def evaluate(
     opr is the share of jobs that ran for less than their forecast; mae is the mean absolute error in seconds.
     """
     require_extra()
-    from guacs.protocol.output import rows_csv, write_rows
-    from mgmt_app.forecast.trial import Score, run_trial
+    from guacs.tabular.output import write_rows
+    from guacs.tabular.record_csv import rows_csv
+    from mgmt_app.forecast.evaluation.trial import Score, run_trial
 
     if predictions and records and predictions.exists() and predictions.samefile(records):
         raise click.UsageError("--predictions would overwrite the records; name another file")
@@ -131,9 +132,9 @@ def train(
 ) -> None:
     """Train a model on RECORDS (a CSV), or on the service's history."""
     require_extra()
-    from mgmt_app.forecast.features import Past
-    from mgmt_app.forecast.jobs import Jobs
-    from mgmt_app.forecast.model import fit_model, save_model
+    from mgmt_app.forecast.models.features import Past
+    from mgmt_app.forecast.models.jobs import Jobs
+    from mgmt_app.forecast.models.model import fit_model, save_model
 
     if records and path.exists() and path.samefile(records):
         raise click.UsageError("--model would overwrite the records; name another file")
@@ -164,8 +165,8 @@ def predict(
     client: "Client",
 ) -> None:
     """Forecast the run time, in seconds, of each job in JOBS (a CSV with any of the record's fields)."""
-    from guacs.protocol.output import write_rows
     from guacs.protocol.record import parse_record
+    from guacs.tabular.output import write_rows
 
     if bool(jobs) == bool(fields) or not all("=" in field for field in fields):
         raise click.UsageError(
@@ -177,9 +178,9 @@ def predict(
         wanted = [each.job for each in _pending(jobs, needs_host=False)]
     else:
         wanted = [parse_record(field.partition("=")[::2] for field in fields)]
-    outlook = _outlook(list(_history(history, client, selection, _RECENT_RUNS)), model)
+    forecaster = _outlook(list(_history(history, client, selection, _RECENT_RUNS)), model)
     rows = []
-    for job, each in zip(wanted, outlook.forecasts(wanted), strict=True):
+    for job, each in zip(wanted, forecaster.forecasts(wanted), strict=True):
         if each is None:
             raise GuacsError("there is nothing to forecast from: the history is empty, and a job has no RequestedTime")
         rows.append((job.job_id, job.job_name, round(each.seconds, 1), round(each.typical, 1), each.method, each.basis))
@@ -215,8 +216,8 @@ def plan(
     tell only when each host's running jobs should have drained.
     """
     require_extra()
-    from mgmt_app.forecast.agenda import make_agenda, write_agenda
-    from mgmt_app.forecast.pending import misspellings
+    from mgmt_app.forecast.planning.pending import misspellings
+    from mgmt_app.forecast.planning.schedule import make_schedule, write_schedule
 
     if replay:
         if model or start or (work and history):
@@ -235,13 +236,13 @@ def plan(
         running = [job for job in records if job.end_time is None] if history else _running_jobs(client)
     _say(*misspellings(pending, [*running, *records] if pending else []))
     now = datetime.now(UTC).replace(microsecond=0)
-    write_agenda(make_agenda(_outlook(records, model), pending, running, now, start or now, window or 0), to)
+    write_schedule(make_schedule(_outlook(records, model), pending, running, now, start or now, window or 0), to)
 
 
 def _replay(records: Iterator["Record"], window: float | None, to: str) -> None:
-    from guacs.protocol.output import write_rows
-    from mgmt_app.forecast.replay import Outcome, replay, usual_window
-    from mgmt_app.forecast.trial import run_trial
+    from guacs.tabular.output import write_rows
+    from mgmt_app.forecast.evaluation.replay import Outcome, replay, usual_window
+    from mgmt_app.forecast.evaluation.trial import run_trial
 
     trial = run_trial(records)
     window = window or usual_window(trial)
@@ -253,8 +254,8 @@ def _replay(records: Iterator["Record"], window: float | None, to: str) -> None:
 def _history(
     path: Path | None, client: "Client", selection: "Selection", most: int | None = None
 ) -> Iterator["Record"]:
-    from guacs.protocol.record_csv import read_records
     from guacs.protocol.selection import EVERYTHING
+    from guacs.tabular.record_csv import read_records
 
     if path is None:
         return client.records(selection, newest_first=most is not None, limit=most)
@@ -264,7 +265,7 @@ def _history(
 
 
 def _pending(path: Path, needs_host: bool) -> list["Pending"]:
-    from mgmt_app.forecast.pending import read_pending
+    from mgmt_app.forecast.planning.pending import read_pending
 
     pending = read_pending(path, needs_host, _say)
     if not pending:
@@ -279,13 +280,13 @@ def _running_jobs(client: "Client") -> list["Record"]:
         raise GuacsError(f"cannot tell when hosts drain: {error}; add --ignore-running to plan anyway") from None
 
 
-def _outlook(history: list["Record"], model: Path | None) -> "Outlook":
-    from mgmt_app.forecast.outlook import Outlook
+def _outlook(history: list["Record"], model: Path | None) -> "Forecasts":
+    from mgmt_app.forecast.forecasts import Forecasts
 
-    outlook = Outlook(history, model)
-    if outlook.notice:
-        _say(outlook.notice)
-    return outlook
+    forecaster = Forecasts(history, model)
+    if forecaster.notice:
+        _say(forecaster.notice)
+    return forecaster
 
 
 def _say(*lines: str) -> None:

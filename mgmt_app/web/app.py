@@ -1,4 +1,4 @@
-"""The console's routes: from a request to a desk, a page and its template."""
+"""The console's routes: from a request to a context, a page and its template."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,37 +13,39 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
-from mgmt_app.answers import Cause
+from mgmt_app.federation.answers import Cause
 from mgmt_app.web import plotly_script
-from mgmt_app.web.access_key import KeyCheck
-from mgmt_app.web.desk import Desk, OwnDesks
-from mgmt_app.web.guard import Guard
-from mgmt_app.web.login import Logins, NotLoggedIn
+from mgmt_app.web.access.guard import Guard
+from mgmt_app.web.access.key import KeyCheck
+from mgmt_app.web.access.login import Logins, NotLoggedIn
+from mgmt_app.web.page_request import NoAnswer, NotFound, PageRequest
 from mgmt_app.web.rendering import STATIC, render
 from mgmt_app.web.routes import ROUTES, Page
-from mgmt_app.web.visit import NoAnswer, NotFound, Visit
+from mgmt_app.web.user_context import OwnContexts, UserContext
 
-_LARGEST_FORM = 16_384
+_MAX_FORM = 16_384
 _STATUS_OF_ERROR = {NotFound: 404, AccessDenied: 403, ServiceUnavailable: 503}
 
 
-def application(desks: OwnDesks | Logins, host: str, key: str) -> Starlette:
+def application(contexts: OwnContexts | Logins, host: str, key: str) -> Starlette:
     """`key` opens a console that has no login."""
-    routes: list[BaseRoute] = [Route(page.path, _endpoint(desks, page)) for page in ROUTES]
+    routes: list[BaseRoute] = [Route(page.path, _endpoint(contexts, page)) for page in ROUTES]
     routes += [Route("/_static/plotly.min.js", _plotly), Mount("/_static", _Static(directory=STATIC))]
-    if isinstance(desks, Logins):
-        routes += _login_routes(desks)
+    if isinstance(contexts, Logins):
+        routes += _login_routes(contexts)
     routes.append(Route("/{path:path}", _no_such_page))
-    if isinstance(desks, Logins):
+    if isinstance(contexts, Logins):
         return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=None)])
     return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=host.lower()), Middleware(KeyCheck, key)])
 
 
-def _endpoint(desks: OwnDesks | Logins, page: Page) -> Callable[[Request], Response]:
+def _endpoint(contexts: OwnContexts | Logins, page: Page) -> Callable[[Request], Response]:
     def endpoint(request: Request) -> Response:
         try:
-            desk = (
-                desks.desk_of(request) if isinstance(desks, Logins) else desks.named(request.query_params.get("view"))
+            context = (
+                contexts.context_of(request)
+                if isinstance(contexts, Logins)
+                else contexts.named(request.query_params.get("view"))
             )
         except NotLoggedIn:
             if page.is_whole:
@@ -55,28 +57,28 @@ def _endpoint(desks: OwnDesks | Logins, page: Page) -> Callable[[Request], Respo
             if page.is_whole:
                 return render("problem.html", _status(error), error=str(error))
             return JSONResponse({"error": str(error)}, _status(error))
-        views = desks.views if isinstance(desks, OwnDesks) else {}
-        return _answer(page, Visit(desk, page.path, request.query_params), views)
+        views = contexts.views if isinstance(contexts, OwnContexts) else {}
+        return _answer(page, PageRequest(context, page.path, request.query_params), views)
 
     return endpoint
 
 
-def _answer(page: Page, visit: Visit, views: dict[str, Desk]) -> Response:
+def _answer(page: Page, asked: PageRequest, views: dict[str, UserContext]) -> Response:
     shown: dict[str, Any] | Response
     status = 200
     try:
-        shown = page.answer(visit)
+        shown = page.answer(asked)
     except GuacsError as error:
         status, message = _status(error), str(error)
         if isinstance(error, NoAnswer):
-            causes = {gap.cause for gap in visit.gaps}
+            causes = {gap.cause for gap in asked.gaps}
             status = 400 if Cause.FAILED in causes else 503 if Cause.DOWN in causes else 403
         if not page.template:
-            return JSONResponse({"error": " ".join([message, *(gap.message for gap in visit.gaps)])}, status)
+            return JSONResponse({"error": " ".join([message, *(gap.message for gap in asked.gaps)])}, status)
         shown = {"error": message}
     if isinstance(shown, Response):
         return shown
-    return render(page.template, status, **{"error": None, **shown}, visit=visit, page=page, views=views)
+    return render(page.template, status, **{"error": None, **shown}, asked=asked, page=page, views=views)
 
 
 def _status(error: GuacsError) -> int:
@@ -91,7 +93,7 @@ def _login_routes(logins: Logins) -> list[Route]:
         if request.method != "POST":
             return form(request)
         length = request.headers.get("content-length", "")
-        if not length.isdecimal() or int(length) > _LARGEST_FORM:
+        if not length.isdecimal() or int(length) > _MAX_FORM:
             return form(request, 413, "that is too long to be a token")
         token = str((await request.form(max_files=0)).get("token", ""))
         response = RedirectResponse(_target(request), 303)

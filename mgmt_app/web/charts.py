@@ -10,7 +10,7 @@ from guacs.protocol.record import Record
 from guacs.protocol.series import Series, combined
 from mgmt_app.analysis.charts import line_of
 from mgmt_app.analysis.wording import quantity
-from mgmt_app.federation import SiteRecord
+from mgmt_app.federation.sites import SiteRecord
 from mgmt_app.web import periods
 from mgmt_app.web.wording import UNKNOWN, duration, moment, number
 
@@ -18,7 +18,7 @@ COLOURS = ("#3b6fe0", "#17a79a", "#f0a12b", "#9466dd", "#e06396", "#4fb3e8", "#8
 GREY = "#98a2b3"
 STATUS_COLOURS = {"completed": "#1f9d6b", "failed": "#e0483e", "aborted": "#f0a12b", "unknown": GREY}
 _STATUS_SYMBOLS = {"failed": "x", "aborted": "diamond"}
-_LONGEST_LABEL = 32
+_MAX_LABEL = 32
 _DATE_FORMATS = {
     "year": {"tickformat": "%Y", "hoverformat": "%Y"},
     "month": {"tickformat": "%b %Y", "hoverformat": "%B %Y"},
@@ -43,7 +43,7 @@ class Chart:
 
 def label(text: str) -> str:
     """Plotly reads tags and entities in any text that it draws."""
-    short = text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}\N{HORIZONTAL ELLIPSIS}"
+    short = text if len(text) <= _MAX_LABEL else f"{text[: _MAX_LABEL - 1]}\N{HORIZONTAL ELLIPSIS}"
     return html.escape(short, quote=False)
 
 
@@ -65,20 +65,20 @@ def over_time(
     if not series:
         return None
 
-    def spelt(value: float | None) -> str:
+    def worded(value: float | None) -> str:
         return number(value) + ((lines_in or "") if value is not None else "")
 
     steps = periods.filled(step for values in series.values() for step in values)
     unit = periods.step_of(steps[0])
     links = {step: link(step) for step in steps} if link else {}
     series = {name: series[name] for name in colours if name in series}
-    traces = _traces(steps, series, colours, spelt, as_lines=lines_in is not None)
+    traces = _traces(steps, series, colours, worded, as_lines=lines_in is not None)
     traces = [trace | {"meta": {"links": list(links.values())}} for trace in traces]
     axis: dict[str, Any] = {"type": "date", **_DATE_FORMATS[unit]}
     axis |= {"tickvals": steps} if len(steps) <= 6 else {"nticks": 7}
     layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}, "showlegend": len(colours) > 1}
     columns = [unit.title(), *series]
-    return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, spelt), note, links)
+    return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, worded), note, links)
 
 
 def by_hour_of_day(title: str, series: Mapping[str, Values], colours: Mapping[str, str], note: str) -> Chart:
@@ -190,7 +190,7 @@ def _scale(unit: str, largest: float) -> tuple[float, str]:
 
 
 def _traces(
-    steps: Sequence[str], series: Mapping[str, Values], colours: Mapping[str, str], spelt: Wording, *, as_lines: bool
+    steps: Sequence[str], series: Mapping[str, Values], colours: Mapping[str, str], worded: Wording, *, as_lines: bool
 ) -> list[dict[str, Any]]:
     look = {"mode": "lines+markers", "line": {"width": 2}} if as_lines else {"type": "bar"}
     return [
@@ -198,7 +198,7 @@ def _traces(
             "name": label(name),
             "x": steps,
             "y": [values.get(step) for step in steps],
-            "hovertext": [label(spelt(values.get(step))) for step in steps],
+            "hovertext": [label(worded(values.get(step))) for step in steps],
             "hovertemplate": "%{hovertext}",
             "marker": {"color": colours[name], **({"size": 4} if as_lines else {})},
             **look,
@@ -207,9 +207,9 @@ def _traces(
     ]
 
 
-def _rows(steps: Sequence[str], series: Mapping[str, Values], spelt: Wording) -> list[list[str]]:
+def _rows(steps: Sequence[str], series: Mapping[str, Values], worded: Wording) -> list[list[str]]:
     return [
-        [step, *(spelt(values.get(step)) for values in series.values())]
+        [step, *(worded(values.get(step)) for values in series.values())]
         for step in steps
         if any(step in values for values in series.values())
     ]

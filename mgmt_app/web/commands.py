@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from guacs.protocol.options import EXISTING_FILE
-from mgmt_app.options import federations_options
+from guacs.runtime.options import EXISTING_FILE
+from mgmt_app.federation.options import federations_options
 
 if TYPE_CHECKING:
-    from mgmt_app.federation import Federation
+    from mgmt_app.federation.sites import Federation
 
 
 @click.command()
@@ -34,7 +34,7 @@ def console(
     On loopback it shows what its own credentials may see, to whoever has the key in the address that it prints. With a
     login, it asks only the home site, with each person's own token.
     """
-    from guacs.protocol.listening import Address
+    from guacs.runtime.listening import Address
     from mgmt_app.interruption import until_interrupted
     from mgmt_app.web.server import serve
 

@@ -6,18 +6,18 @@ from itertools import islice
 from starlette.responses import StreamingResponse
 
 from guacs.protocol.errors import ServiceUnavailable
-from mgmt_app.web.visit import Visit
+from mgmt_app.web.page_request import PageRequest
 
-_LINES_A_CHUNK = 500
+_LINES_PER_CHUNK = 500
 
 
-def csv_file(visit: Visit, name: str, lines: Iterator[str]) -> StreamingResponse:
+def csv_file(request: PageRequest, name: str, lines: Iterator[str]) -> StreamingResponse:
     """A file has no place to say that a site is missing, so then there is no file. One cut short fails to download."""
-    if visit.lost_sites:
+    if request.lost_sites:
         raise ServiceUnavailable("The file would lack a site; choose one that answers with site=.")
 
     def chunks() -> Iterator[str]:
-        while chunk := "".join(islice(lines, _LINES_A_CHUNK)):
+        while chunk := "".join(islice(lines, _LINES_PER_CHUNK)):
             yield chunk
 
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}

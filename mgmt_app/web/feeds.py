@@ -13,8 +13,8 @@ from guacs.protocol.feed import Feed
 from guacs.protocol.notifications import Notification
 from guacs.protocol.record import Record
 from guacs.protocol.view import Action
-from mgmt_app.answers import Answer, Cause, Gap, listed
-from mgmt_app.federation import Federation, Member
+from mgmt_app.federation.answers import Answer, Cause, Gap, listed
+from mgmt_app.federation.sites import Federation, Member
 
 TOPICS = (Topic.STARTED, Topic.COMPLETED, Topic.FAILED, Topic.ABORTED)
 _KEPT_OF_EACH_TOPIC = 100

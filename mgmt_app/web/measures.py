@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from mgmt_app.totals import Total
+from mgmt_app.federation.totals import Total
 
 
 def summed(total: Total, name: str) -> float | None:

@@ -31,7 +31,7 @@ _PLACES = {
 }
 _RANKS = {metric: rank for rank, metric in enumerate(_PLACES)}
 _CAPACITY_NOTE = "Free of outside load, and granted to the scheduler"
-_MOST_CHARTS = 16
+_MAX_CHARTS = 16
 
 
 def node_charts(series: Iterable[Series], zone: tzinfo) -> list[charts.Chart]:
@@ -40,7 +40,7 @@ def node_charts(series: Iterable[Series], zone: tzinfo) -> list[charts.Chart]:
         if each.points and each.metric != "cores":
             title, name = _place(each)
             lines[title][name] = each
-    return [_chart(title, named, zone) for title, named in list(lines.items())[:_MOST_CHARTS]]
+    return [_chart(title, named, zone) for title, named in list(lines.items())[:_MAX_CHARTS]]
 
 
 def _place(series: Series) -> tuple[str, str]:

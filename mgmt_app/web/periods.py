@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 
 from guacs.protocol.selection import Selection, parse_bound
 
-_MOST_FILLED = 1200
+_MAX_FILLED = 1200
 
 
 def midnight(day: date) -> datetime:
@@ -40,7 +40,7 @@ def filled(labels: Iterable[str]) -> list[str]:
     """Those days, months or years in order, with the empty ones between them, unless a stray date makes too many."""
     given = sorted(set(labels))
     every = given[:1]
-    while every and every[-1] < given[-1] and len(every) < _MOST_FILLED:
+    while every and every[-1] < given[-1] and len(every) < _MAX_FILLED:
         every.append(bounds(every[-1])[1].isoformat()[: len(given[0])])
     return sorted({*every, *given})
 

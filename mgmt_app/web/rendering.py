@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse
 
 from guacs.protocol.errors import counted
 from mgmt_app.analysis.wording import quantity
-from mgmt_app.answers import listed
+from mgmt_app.federation.answers import listed
 from mgmt_app.web import measures, periods, plotly_script, wording
 
 STATIC = Path(__file__).with_name("static")

@@ -6,8 +6,8 @@ from typing import Any
 
 from starlette.responses import Response
 
+from mgmt_app.web.page_request import PageRequest
 from mgmt_app.web.pages import alerts, hosts, job, jobs, live, overview, sites, usage, waste
-from mgmt_app.web.visit import Visit
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Page:
     """`answer` gives what the template shows or, where there is no template, the response."""
 
     path: str
-    answer: Callable[[Visit], dict[str, Any] | Response]
+    answer: Callable[[PageRequest], dict[str, Any] | Response]
     template: str = ""
     section: str = ""
 

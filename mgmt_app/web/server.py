@@ -8,12 +8,12 @@ import click
 import uvicorn
 
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.listening import Address
-from mgmt_app.federation import Federation
-from mgmt_app.web.access_key import access_key
+from guacs.runtime.listening import Address
+from mgmt_app.federation.sites import Federation
+from mgmt_app.web.access.key import access_key
+from mgmt_app.web.access.login import Logins
 from mgmt_app.web.app import application
-from mgmt_app.web.desk import OwnDesks
-from mgmt_app.web.login import Logins
+from mgmt_app.web.user_context import OwnContexts
 
 _SHUTDOWN_SECONDS = 2
 
@@ -22,9 +22,9 @@ def serve(
     federations: Sequence[Federation], address: Address, tls_cert: Path | None, tls_key: Path | None, *, login: bool
 ) -> None:
     key = "" if login else access_key()
-    with closing(Logins(federations[0]) if login else OwnDesks(federations)) as desks:
+    with closing(Logins(federations[0]) if login else OwnContexts(federations)) as contexts:
         config = uvicorn.Config(
-            application(desks, address.host, key),
+            application(contexts, address.host, key),
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,

@@ -4,7 +4,7 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 
 from mgmt_app.analysis.wording import quantity
-from mgmt_app.totals import Amount, Total
+from mgmt_app.federation.totals import Amount, Total
 
 UNKNOWN = "\N{EN DASH}"
 AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NARROW NO-BREAK SPACE}"

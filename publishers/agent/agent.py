@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from guacs.protocol.errors import GuacsError
+from publishers.agent.meters.ticks import Meter, ticks
 from publishers.agent.outbox import Outbox
-from publishers.agent.ticks import Meter, ticks
 
 _REMINDER_SECONDS = 600
 _SECONDS_TO_FINISH = 5

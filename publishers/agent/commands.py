@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from guacs.protocol.options import client_options
-from publishers.agent.allocation_commands import allocation
-from publishers.agent.capacity import CapacityCollector, capacity_options
+from guacs.runtime.options import client_options
+from publishers.agent.capacity.options import CapacitySettings, capacity_options
+from publishers.agent.jobs.commands import allocation
+from publishers.agent.jobs.schedulers import OWN_JOB, Job, own_job
 from publishers.agent.options import connect, connection_options, parameter_option, source_option, state_option
-from publishers.agent.schedulers import OWN_JOB, Job, own_job
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
 
 __all__ = ["agent", "allocation", "run"]
 
-_USUAL_INTERVAL, _USUAL_FOR_GANGLIA = 3, 15
-_READINGS_A_REQUEST, _LONGEST_HOLD = 5, 60
+_DEFAULT_INTERVAL, _DEFAULT_FOR_GANGLIA = 3, 15
+_READINGS_PER_REQUEST, _MAX_HOLD = 5, 60
 _GMOND_PORT = 8649
 
 _host_option = click.option(
@@ -80,7 +80,7 @@ def _group_pattern(_context: click.Context, _option: click.Parameter, text: str 
 @client_options
 def agent(
     client: "Client",
-    capacity: CapacityCollector | None,
+    capacity: CapacitySettings | None,
     interval: float | None,
     send_every: float | None,
     host: str,
@@ -91,7 +91,7 @@ def agent(
     from dataclasses import replace
 
     from publishers.agent import agent as running
-    from publishers.agent.measures import Measures
+    from publishers.agent.meters.measures import Measures
     from publishers.agent.outbox import Outbox
     from publishers.agent.spool import Spool
 
@@ -100,13 +100,15 @@ def agent(
     warn, tasks = running.Warnings(), []
     outbox = Outbox(client, Spool(state, "samples", client.url, warn), warn)
     if meters := Measures(**chosen).meters(host, warn):
-        step = max(1, round(interval or (_USUAL_FOR_GANGLIA if chosen["ganglia"] else _USUAL_INTERVAL)))
-        pause = send_every or min(_READINGS_A_REQUEST * (interval or step), _LONGEST_HOLD)
+        step = max(1, round(interval or (_DEFAULT_FOR_GANGLIA if chosen["ganglia"] else _DEFAULT_INTERVAL)))
+        pause = send_every or min(_READINGS_PER_REQUEST * (interval or step), _MAX_HOLD)
         tasks += running.sampling_tasks(meters, outbox, step, pause, warn)
         click.echo(f"Sampling every {step} s, for {client.url}", err=True)
     if capacity:
+        from publishers.agent.capacity.reporting import report_capacity
+
         named = capacity if host == socket.gethostname() else replace(capacity, host=host)
-        tasks.append(partial(named.run, client, interval=interval))
+        tasks.append(partial(report_capacity, named, client, interval=interval))
     if not tasks:
         raise click.UsageError("--no-node and --no-jobs leave nothing to send")
     try:
@@ -141,7 +143,7 @@ def run(
     It is an execution of the job that it is in, or else a job of its own. It runs whether or not the service answers,
     and its exit status becomes this one's.
     """
-    from publishers.agent.wrapper import Child, end_like
+    from publishers.agent.jobs.wrapper import Child, end_like
 
     if not command[0]:
         raise click.UsageError("the command's name is empty")
@@ -153,7 +155,7 @@ def run(
     recorder = None
     try:
         # The command is running by now, so it does not wait for these imports.
-        from publishers.agent.recording import Recorder, Subject
+        from publishers.agent.jobs.recording import Recorder, Subject
 
         subject = Subject(
             command=command,

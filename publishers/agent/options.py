@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from guacs.protocol.options import DEFAULT_URL, Command
+from guacs.runtime.options import DEFAULT_URL, Command
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client

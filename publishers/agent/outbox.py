@@ -7,15 +7,16 @@ from pathlib import Path
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import ServiceUnavailable
-from guacs.protocol.markup import tag
 from guacs.protocol.monitoring import Monitoring
-from guacs.protocol.samples import SKEW_WORTH_A_WARNING, Sample, readings_xml
+from guacs.protocol.samples import SKEW_WORTH_A_WARNING, Sample
+from guacs.protocol.wire.markup import tag
+from guacs.protocol.wire.samples import readings_xml
 from publishers.agent.spool import Spool
 
-_SAMPLES_A_REQUEST = 10_000
+_SAMPLES_PER_REQUEST = 10_000
 _WORTH_A_FILE = 1000
-_MOST_IN_MEMORY = 200_000
-_FILES_A_ROUND = 20  # so that a thousand returning agents do not swamp the service
+_MAX_IN_MEMORY = 200_000
+_FILES_PER_ROUND = 20  # so that a thousand returning agents do not swamp the service
 
 
 class Outbox:
@@ -23,7 +24,7 @@ class Outbox:
 
     def __init__(self, client: Client, spool: Spool, warn: Callable[[str], None]) -> None:
         self._client, self._spool, self._warn = client, spool, warn
-        self._waiting: deque[Sample] = deque(maxlen=_MOST_IN_MEMORY)
+        self._waiting: deque[Sample] = deque(maxlen=_MAX_IN_MEMORY)
         self._in_flight: list[Sample] = []
         self._small_file: Path | None = None
         self._is_away = False
@@ -33,7 +34,7 @@ class Outbox:
         try:
             while self._next_batch():
                 self._request()
-            self._spool.send(self._client, _FILES_A_ROUND)
+            self._spool.send(self._client, _FILES_PER_ROUND)
         except ServiceUnavailable as error:
             self._warn(f"{error}; samples are kept until the service is back")
             self._is_away = True
@@ -51,11 +52,11 @@ class Outbox:
                     return
                 self._in_flight, self._small_file = [], None
         except OSError as error:
-            kept = f"only the latest {_MOST_IN_MEMORY:,} samples are kept, while the agent runs"
+            kept = f"only the latest {_MAX_IN_MEMORY:,} samples are kept, while the agent runs"
             self._warn(f"cannot write in {self._spool.folder}: {error.strerror}; {kept}. Give --state")
 
     def _next_batch(self) -> bool:
-        room = _SAMPLES_A_REQUEST - len(self._in_flight)
+        room = _SAMPLES_PER_REQUEST - len(self._in_flight)
         self._in_flight += [self._waiting.popleft() for _ in range(min(room, len(self._waiting)))]
         return bool(self._in_flight)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from guacs.protocol.client import Client
 from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
-from guacs.protocol.state_files import remove_drafts, replace_text, state_home
+from guacs.runtime.state_files import remove_drafts, replace_text, state_home
 
 _HEADING = "guacs-spool 1"
-_MOST_FILES = 2000
+_MAX_FILES = 2000
 
 
 class Spool:
@@ -25,9 +25,9 @@ class Spool:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self.folder / f"{time.time_ns()}-{os.getpid()}.waiting"
         replace_text(path, "\n".join([_HEADING, *requests]))
-        for oldest in self._waiting()[:-_MOST_FILES]:
+        for oldest in self._waiting()[:-_MAX_FILES]:
             oldest.unlink(missing_ok=True)
-            self._warn(f"{self.folder} has reached its limit of {_MOST_FILES:,} files, so the oldest are dropped")
+            self._warn(f"{self.folder} has reached its limit of {_MAX_FILES:,} files, so the oldest are dropped")
         return path
 
     def send(self, client: Client, most: int) -> None:

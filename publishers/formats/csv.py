@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import ClassVar
 
-from guacs.protocol.csv_table import BadHeader, NoHeader, OpenQuote, Skipped, TableReader
-from guacs.protocol.record_csv import is_running, record_layout, run_of_row
+from guacs.tabular.csv_table import BadHeader, NoHeader, OpenQuote, Skipped, TableReader
+from guacs.tabular.record_csv import is_running, record_layout, run_of_row
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished, UnreadableFile
 from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import ended, started

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 _CHUNK = 1 << 18
-_LONGEST_MEMBER = 256 << 20  # a job has some kilobytes for each of its steps
+_MAX_MEMBER = 256 << 20  # a job has some kilobytes for each of its steps
 _GAP = re.compile(r"[\s,]*")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
@@ -42,7 +42,7 @@ def members(text: IO[str], key: str) -> Iterator[tuple[Any, int]]:
                     yield member, line
             if at == start:
                 at = at if is_inside else max(at, len(buffer) - 100)
-                more = text.read(max(_CHUNK, len(buffer) - at)) if len(buffer) - at < _LONGEST_MEMBER else ""
+                more = text.read(max(_CHUNK, len(buffer) - at)) if len(buffer) - at < _MAX_MEMBER else ""
                 if not more:
                     if is_inside:
                         raise BadJson(f"the JSON is damaged or cut short in the entry at line {line}: {cause}")

@@ -30,7 +30,7 @@ _JOB = re.compile(r"Job \[(\d+)\] was (added|cancelled)")
 
 _SKEW_SECONDS = 5  # between the broker's clock and the peer's, and between their logs
 _RECENT_ENDS = 200
-_MOST_WORKERS = 20_000
+_MAX_WORKERS = 20_000
 _NEEDS_DEBUG = (
     "these OurGrid logs have no job events, as at the packaged log level; "
     "set the logger org.ourgrid to debug on the broker and on the peer"
@@ -140,7 +140,7 @@ class OurGrid(Format):
         ends[:-_RECENT_ENDS] = [end for end in ends[:-_RECENT_ENDS] if not end["reported"]]
         for name in ("replicas", "accountings", "setbacks"):
             table = self.state.get(name, {})
-            for oldest in list(table)[:-_MOST_WORKERS] if len(table) > _MOST_WORKERS else ():
+            for oldest in list(table)[:-_MAX_WORKERS] if len(table) > _MAX_WORKERS else ():
                 del table[oldest]
         self._check_levels(final=now is None)
 

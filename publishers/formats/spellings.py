@@ -31,8 +31,8 @@ PREEMPTED: Outcome = ("aborted", "preempted")
 _from_timestamp = datetime.fromtimestamp
 _TIMES = ("submit_time", "start_time", "end_time", "eligible_time")
 _YEAR_5000 = 10**11
-_MOST_DIGITS = 18  # which keeps a count within 64 bits, and every product of counts printable
-_LONGEST_SPELLING = 64
+_MAX_DIGITS = 18  # which keeps a count within 64 bits, and every product of counts printable
+_MAX_SPELLING = 64
 _CLOCK = re.compile(r"(?:(\d+)[-:](?=\d+:\d+:))?(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?)", re.ASCII)
 _MINUTES_AND_SECONDS = {f":{second // 60:02d}:{second % 60:02d}": float(second) for second in range(3600)}
 _SIZE = re.compile(r"(\d+(?:\.\d*)?) ?([kmgtp]?)(?:i?b|(w))?", re.ASCII | re.IGNORECASE)
@@ -96,7 +96,7 @@ def number(text: str, name: str) -> float:
 
 
 def whole(text: str, name: str) -> int:
-    if len(text) > _LONGEST_SPELLING:
+    if len(text) > _MAX_SPELLING:
         raise InvalidValue(f"{name} {quoted(text)} is too long for a number")
     try:
         return int(text)
@@ -106,12 +106,12 @@ def whole(text: str, name: str) -> int:
 
 def count_in(text: str | None) -> int | None:
     """The count that the text is, if it is one. For values that are not worth rejecting a job over."""
-    return int(text) if text and text.isdecimal() and len(text) <= _MOST_DIGITS else None
+    return int(text) if text and text.isdecimal() and len(text) <= _MAX_DIGITS else None
 
 
 def clock_seconds(text: str, name: str) -> float:
     """Seconds, or [[[D-]HH:]MM:]SS[.fff]."""
-    if len(text) > _LONGEST_SPELLING:
+    if len(text) > _MAX_SPELLING:
         raise InvalidValue(f"{name} {quoted(text)} is too long for a duration")
     if (within_hour := _MINUTES_AND_SECONDS.get(text[-6:])) is not None and (whole_hours := text[:-6]).isdecimal():
         return int(whole_hours) * 3600 + within_hour
@@ -125,15 +125,15 @@ def clock_seconds(text: str, name: str) -> float:
 
 def size_bytes(text: str | None, *, bare: int = 1, base: int = KIB) -> int | None:
     """A size such as 2gb, 30b, 8w or 62.50G; `bare` is the unit of a plain number. An odd size costs no job."""
-    if not text or len(text) > _LONGEST_SPELLING:
+    if not text or len(text) > _MAX_SPELLING:
         return None
     if text[-2:] == "kb" and (digits := text[:-2]).isdecimal():
         return size if (size := int(digits) * KIB) < 2**63 else None
-    return _spelt_size(text, bare, base)
+    return _parse_size(text, bare, base)
 
 
 @lru_cache(maxsize=1024)
-def _spelt_size(text: str, bare: int, base: int) -> int | None:
+def _parse_size(text: str, bare: int, base: int) -> int | None:
     parts = _SIZE.fullmatch(text)
     if not parts:
         return None

@@ -16,9 +16,9 @@ from functools import lru_cache
 from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
-from guacs.protocol.markup import Element
 from guacs.protocol.record import FIELD, Record
-from guacs.protocol.record_ur import EXTENSION
+from guacs.protocol.wire.markup import Element
+from guacs.tabular.record_ur import EXTENSION
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, LogFile, XmlElements
 from publishers.formats.renamed import under_any_name

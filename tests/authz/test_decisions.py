@@ -249,7 +249,7 @@ def test_the_index_never_changes_a_result(tmp_path, monkeypatch):
         members = some(lambda: policy(*some(a_rule, 1, 5), target=a_target()), 3, 6)
         indexed = load(save(tmp_path, policy=policy_set(*members, combine=algorithm)))
         with monkeypatch.context() as patch:
-            patch.setattr(_targets, "_FEWEST_TO_INDEX", 99)
+            patch.setattr(_targets, "_MIN_TO_INDEX", 99)
             plain = load(tmp_path)
         requests = some(lambda: Request.of(subject={name: a_bag() for name in "abc"}), 40, 40)
 

@@ -7,27 +7,27 @@ from functools import partial
 from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
-from guacs.protocol import markup
 from guacs.protocol.errors import GuacsError, InvalidValue
 from guacs.protocol.events import Event
-from guacs.protocol.namespaces import GUACS
-from guacs.protocol.record_csv import records_csv
-from guacs.protocol.record_ur import records_ur
-from guacs.protocol.record_xml import event_xml, read_record
+from guacs.protocol.wire import markup
+from guacs.protocol.wire.namespaces import GUACS
+from guacs.protocol.wire.records import event_xml, read_record
+from guacs.tabular.record_csv import records_csv
+from guacs.tabular.record_ur import records_ur
 from publishers import log as log_module
 from publishers.merging import as_stored
-from publishers.parsing import Parser
-from publishers.reader import Reader
-from tests.formats import lines
-from tests.formats.reading import CAPTURES, QuietReport
+from publishers.tail.parsing import Parser
+from publishers.tail.reader import Reader
 from tests.fuzz.mutation import Trees, Words
 from tests.fuzz.target import Target
+from tests.publishers.formats import lines
+from tests.publishers.formats.reading import CAPTURES, QuietReport
 from tests.support.needs import CHECKOUT, SHARED
 from tests.support.records import COMPLETE
 
 _ZONE = ZoneInfo("America/New_York")
 _EXAMPLES = CHECKOUT / "examples" / "logs"
-_LINES_A_SEED = {"htcondor": 150, "globus": 40, "ourgrid": 60}
+_LINES_PER_SEED = {"htcondor": 150, "globus": 40, "ourgrid": 60}
 _SEEDS_A_FILE = 6
 _CSV = "".join(records_csv([COMPLETE]))
 _MADE_UP = {
@@ -67,7 +67,7 @@ def log(name, folder):
 def _excerpts(name, content):
     if name == "ur":
         return [content]
-    every, count = content.splitlines(keepends=True), _LINES_A_SEED.get(name, 6)
+    every, count = content.splitlines(keepends=True), _LINES_PER_SEED.get(name, 6)
     header = every[:1] if name == "sacct" else []
     starts = range(0, len(every), count * max(1, len(every) // count // _SEEDS_A_FILE))
     return [b"".join([*header, *every[start : start + count]]) for start in starts]

@@ -14,7 +14,7 @@ import atheris
 from tests.fuzz.target import opened
 
 _OURS = ["authz", "guacs", "publishers"]
-_LONG_INPUT, _LONGEST_INPUT = 1 << 12, 1 << 16
+_LONG_INPUT, _MAX_INPUT = 1 << 12, 1 << 16
 _HANG_CPU_SECONDS = 3
 _HANG_SECONDS = 60  # libFuzzer's own limit, for code that a signal cannot interrupt
 
@@ -51,7 +51,7 @@ def main(name, seconds, folder):
                 data = random.choice(target.seeds)
             return target.mutator.mutated(data, random)[:longest]
 
-        flags = {"max_total_time": seconds, "timeout": _HANG_SECONDS, "max_len": _LONGEST_INPUT, "len_control": 0}
+        flags = {"max_total_time": seconds, "timeout": _HANG_SECONDS, "max_len": _MAX_INPUT, "len_control": 0}
         flags |= {"artifact_prefix": f"{folder / 'findings'}/", "print_final_stats": 1}
         arguments = [name, *(f"-{flag}={value}" for flag, value in flags.items()), str(folder / "corpus")]
         atheris.Setup(arguments, attempt, custom_mutator=mutate)

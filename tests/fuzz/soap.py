@@ -5,12 +5,13 @@ from contextlib import closing, contextmanager
 
 from lxml import etree
 
-from guacs.access.identity import Credentials
-from guacs.protocol.record_xml import event_xml
-from guacs.protocol.soap import SOAP_1_1
-from guacs.service import exchange
-from guacs.service.application import SoapServer
-from guacs.service.runtime import Runtime
+from guacs.access.callers.caller import Credentials
+from guacs.operations.call import Call
+from guacs.operations.context import Context
+from guacs.protocol.wire.records import event_xml
+from guacs.protocol.wire.soap import SOAP_1_1
+from guacs.service.soap import exchange
+from guacs.service.soap.application import SoapServer
 from guacs.site import Site
 from tests.fuzz.mutation import Trees
 from tests.fuzz.soap_seeds import ADDRESS, PULL_POINT, SUBSCRIPTION, about, seeds, subscription, update
@@ -25,8 +26,8 @@ _CREATE = envelope("<wsnt:CreatePullPoint/>")
 @contextmanager
 def soap(folder):
     token = test_site.Site(folder / "site", timezone="America/Sao_Paulo").token()
-    with Site(folder / "site") as site, closing((runtime := Runtime(site)).gate):
-        caller, requests = _Caller(runtime, token), seeds()
+    with Site(folder / "site") as site, closing((context := Context(site)).gate):
+        caller, requests = _Caller(context, token), seeds()
         exchange.logger.addHandler(caller)
         try:
             yield Target(caller.run, requests, Trees(requests))
@@ -37,9 +38,9 @@ def soap(folder):
 class _Caller(logging.Handler):
     """It reads the service's log, which has the exception behind the fault "the service failed"."""
 
-    def __init__(self, runtime, token):
+    def __init__(self, context, token):
         super().__init__(logging.ERROR)
-        self._runtime, self._server = runtime, SoapServer()
+        self._context, self._server = context, SoapServer()
         self._credentials = Credentials("127.0.0.1", {"authorization": f"Bearer {token}"})
         self._failure, self._jobs = None, 0
 
@@ -66,10 +67,10 @@ class _Caller(logging.Handler):
 
     def _send(self, request):
         self._failure = None
-        call = exchange.Exchange(self._runtime, self._credentials, ADDRESS, None, SOAP_1_1)
-        reply = b"".join(self._server.answer(self._server.accept(call, request, None)))
-        if call.status == 200:
-            call.finish()
+        sent = exchange.Exchange(Call(self._context, self._credentials), ADDRESS, None, SOAP_1_1)
+        reply = b"".join(self._server.answer(self._server.accept(sent, request, None)))
+        if sent.status == 200:
+            sent.call.finish()
         if self._failure:
             raise self._failure
         assert b">the service failed" not in reply

@@ -2,17 +2,22 @@
 
 from datetime import UTC, datetime, timedelta
 
-from guacs.protocol import namespaces as ns
-from guacs.protocol.capacity import NodeCapacity, capacity_xml
-from guacs.protocol.correlation import Filters, filters_xml
-from guacs.protocol.executions import AllocationParameters, Execution, entry_xml
-from guacs.protocol.markup import leaf, tag
-from guacs.protocol.record_xml import event_xml
-from guacs.protocol.samples import Sample, readings_xml
-from guacs.protocol.selection import Selection, selection_xml
-from guacs.protocol.series import span_xml
-from guacs.protocol.soap import DRAFT, SOAP_1_2
+from guacs.protocol.capacity import NodeCapacity
+from guacs.protocol.correlation import Filters
+from guacs.protocol.executions import AllocationParameters, Execution
+from guacs.protocol.samples import Sample
+from guacs.protocol.selection import Selection
 from guacs.protocol.values import format_time
+from guacs.protocol.wire import namespaces as ns
+from guacs.protocol.wire.capacity import capacity_xml
+from guacs.protocol.wire.correlation import filters_xml
+from guacs.protocol.wire.executions import entry_xml
+from guacs.protocol.wire.markup import leaf, tag
+from guacs.protocol.wire.records import event_xml
+from guacs.protocol.wire.samples import readings_xml
+from guacs.protocol.wire.selection import selection_xml
+from guacs.protocol.wire.series import span_xml
+from guacs.protocol.wire.soap import DRAFT, SOAP_1_2
 from tests.support.needs import SHARED
 from tests.support.records import at, ended, event
 from tests.support.soap import envelope, subscribe_request, topic_filter

@@ -6,9 +6,9 @@ from random import Random
 import pytest
 from lxml import etree
 
-from guacs.service import publishing
-from guacs.service.application import OPERATIONS
-from publishers.formats import pbs
+from guacs.operations import events
+from guacs.service.soap.application import OPERATIONS
+from publishers.formats.pbs import logs as pbs
 from tests.fuzz import soap_seeds
 from tests.fuzz.target import NAMES, opened
 
@@ -30,7 +30,7 @@ def test_every_operation_has_a_seed():
     assert {operation.local_name for operation in OPERATIONS} <= named
 
 
-@pytest.mark.parametrize(("name", "module", "function"), [("soap", publishing, "store_events"), ("pbs", pbs, "ended")])
+@pytest.mark.parametrize(("name", "module", "function"), [("soap", events, "store_events"), ("pbs", pbs, "ended")])
 def test_an_error_that_the_product_hides_is_a_finding(name, module, function, tmp_path, monkeypatch):
     with opened(name, tmp_path) as target, pytest.raises(ZeroDivisionError):
         monkeypatch.setattr(module, function, lambda *_, **__: 1 / 0)

@@ -2,10 +2,10 @@
 
 from contextlib import contextmanager, suppress
 
-from guacs.protocol import spelt
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import FIELDS
 from guacs.protocol.selection import parse_bound
+from guacs.tabular import parsed
 from tests.fuzz.mutation import Words
 from tests.fuzz.target import Target
 from tests.support.records import COMPLETE
@@ -33,7 +33,7 @@ def _run(data):
         if value is not None:
             accepted = True
             assert _read_back(field, value) == value, f"{field.name} changes on being written and read back"
-    for read in (parse_bound, spelt.spelt_time, spelt.date_order, spelt.decimal_mark, spelt.plain_number):
+    for read in (parse_bound, parsed.parse_typed_time, parsed.date_order, parsed.decimal_mark, parsed.plain_number):
         with suppress(InvalidValue):
             read(text)
     return accepted

@@ -8,20 +8,21 @@ from unittest.mock import patch
 from lxml import etree
 
 from guacs.access.grants import make_grant
-from guacs.protocol.capacity import NodeCapacity, capacity_xml
+from guacs.protocol.capacity import NodeCapacity
 from guacs.protocol.errors import GuacsError
-from guacs.protocol.namespaces import GUACS, PROPERTIES, G
 from guacs.protocol.record import FIELD
-from guacs.protocol.record_xml import event_xml
 from guacs.protocol.view import View
+from guacs.protocol.wire.capacity import capacity_xml
+from guacs.protocol.wire.namespaces import GUACS, PROPERTIES, G
+from guacs.protocol.wire.records import event_xml
 from guacs.query import fallback
 from guacs.query.evaluate import evaluate, named_fields, record_predicate
 from guacs.query.message_filter import MessageFilter
 from guacs.query.program import Program
 from guacs.store.database import Database
-from guacs.store.history import records
-from guacs.store.ingest import store_events
-from guacs.store.projection import Scope
+from guacs.store.history.ingest import store_events
+from guacs.store.history.runs import records
+from guacs.store.plans.projection import Scope
 from tests.fuzz.mutation import Words
 from tests.fuzz.target import Target
 from tests.support.needs import CHECKOUT

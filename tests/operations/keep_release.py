@@ -16,7 +16,7 @@ from guacs.protocol.executions import Execution
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.record import FIELDS
 from guacs.protocol.samples import Sample
-from tests.forecast.workload import saved, workload
+from tests.mgmt_app.forecast.workload import saved, workload
 from tests.publishers.logs import jobcomp
 from tests.support.records import at, ended, event
 from tests.support.site import Site, guacs

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from guacs.protocol.subscriptions import Position, Subscription, Terms
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.site import Site as Folder
-from guacs.store import audit, callers, history, subscriptions
+from guacs.store import audit, callers, subscriptions
 from guacs.store.copying import tables
-from guacs.store.executions import Writer, store_executions
-from guacs.store.projection import Scope
-from guacs.store.running import running_jobs
-from guacs.store.subscriptions import Position, Subscription, Terms
+from guacs.store.history import runs as history
+from guacs.store.history.running import running_jobs
+from guacs.store.monitoring.executions import Writer, store_executions
+from guacs.store.plans.projection import Scope
 from tests.support.site import Site, guacs
 from tests.support.store import store
 

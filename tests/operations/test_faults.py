@@ -10,7 +10,7 @@ import pytest
 import urllib3
 
 from guacs.protocol.errors import ServiceUnavailable
-from guacs.protocol.notifications import read_notifications
+from guacs.protocol.wire.notifications import read_notifications
 from tests.support.postgresql import PostgreSQL
 from tests.support.records import ended
 from tests.support.site import Site, wait_for

@@ -6,16 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from guacs.access.audit import AuditLog
-from guacs.access.identity import Caller
+from guacs.access.callers.caller import Caller
 from guacs.protocol.changes import Change
 from guacs.protocol.errors import ServiceFault
 from guacs.protocol.executions import Execution
 from guacs.protocol.record import FIELDS
 from guacs.protocol.view import WHOLE_VIEW
-from guacs.store import changelog, erasure
 from guacs.store import database as database_module
 from guacs.store.copying import tables
 from guacs.store.database import Database
+from guacs.store.history import changelog, erasure
 from tests.operations.offline import OfflineSite
 from tests.support.records import COMPLETE, at, ended, event
 

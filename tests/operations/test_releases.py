@@ -9,9 +9,9 @@ import pytest
 from guacs.protocol.correlation import Filters
 from guacs.protocol.events import Event
 from guacs.protocol.monitoring import Monitoring
-from guacs.protocol.notifications import read_notifications
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
+from guacs.protocol.wire.notifications import read_notifications
 from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
 from tests.publishers.logs import append, jobcomp
 from tests.support.needs import lightgbm

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from guacs.access.tokens import digest
+from guacs.access.callers.tokens import digest
 from guacs.store import restoring, revocations, subscriptions
 from guacs.store.copying import tables
 from tests.operations.keep_release import RELEASES

@@ -9,18 +9,19 @@ import pytest
 import urllib3
 from sqlalchemy import func, select, update
 
-from guacs.delivery.tidying import Tidier
+from guacs.delivery.cleanup import Cleanup
+from guacs.operations.retention import Expiry
 from guacs.protocol.errors import ServiceUnavailable
 from guacs.protocol.executions import Execution
+from guacs.protocol.subscriptions import Position, Subscription, Terms
 from guacs.protocol.view import WHOLE_VIEW
-from guacs.service.retention import Expiry
 from guacs.site import Site as SiteFolder
-from guacs.store import changelog, health, subscriptions
-from guacs.store.amendments import open_runs_of
+from guacs.store import health, subscriptions
 from guacs.store.database import Database
-from guacs.store.executions import Writer, store_executions
-from guacs.store.monitoring_tables import executions
-from guacs.store.subscriptions import Position, Subscription, Terms
+from guacs.store.history import changelog
+from guacs.store.history.amendments import open_runs_of
+from guacs.store.monitoring.executions import Writer, store_executions
+from guacs.store.monitoring.tables import executions
 from guacs.store.tables import changes, open_runs, site
 from tests.support.records import at, ended, event
 from tests.support.site import Site, guacs, wait_for
@@ -94,7 +95,7 @@ def tidied_log(database, topics):
     with database.write() as connection:
         subscriptions.add(connection, Subscription("s", "partner", Terms("http://dead", "", topics), Position(0)))
         connection.execute(update(changes).values(time=changes.c.time - 7200))
-    Tidier(database, None, SimpleNamespace(seconds=72 * 3600)).tidy()
+    Cleanup(database, None, SimpleNamespace(seconds=72 * 3600)).run()
     entries, _ = changelog.to_notify(database, 0)
     return [(entry.topic, entry.whole_new.job_id, entry.whole_new.disk) for entry in entries]
 
@@ -124,7 +125,7 @@ def test_a_dead_consumer_keeps_nothing_of_other_topics_even_across_a_restores_le
 
 def test_a_consumer_that_is_briefly_away_gets_every_status(database):
     report(database)
-    Tidier(database, None, SimpleNamespace(seconds=72 * 3600)).tidy()
+    Cleanup(database, None, SimpleNamespace(seconds=72 * 3600)).run()
     with database.read() as connection:
         assert connection.scalar(select(func.count()).where(changes.c.topic == "JobCurrentStatus")) == 38
 

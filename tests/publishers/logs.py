@@ -7,11 +7,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from guacs.protocol.record_json import records_json
 from guacs.protocol.selection import Selection
+from guacs.tabular.record_json import records_json
 from publishers.log import Log
-from publishers.reader import Reader
 from publishers.report import Report
+from publishers.tail.reader import Reader
 from tests.support.needs import CHECKOUT
 from tests.support.site import GUACS, guacs
 

@@ -10,8 +10,8 @@ import pytest
 
 from guacs.protocol.events import Topic
 from publishers.formats.base import LogFile
-from publishers.formats.globus import Globus
-from publishers.formats.globus_text import rsl_attributes
+from publishers.formats.globus.logs import Globus
+from publishers.formats.globus.text import rsl_attributes
 from tests.publishers.logs import EXAMPLES, ZONE, Follower, converted
 from tests.support.needs import shared
 

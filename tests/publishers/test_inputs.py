@@ -11,8 +11,8 @@ from guacs.protocol.events import Event, Topic
 from guacs.protocol.record import Record
 from publishers.formats.base import Format, Lines, Rows, Unfinished, UnreadableFile, XmlElements
 from publishers.log import Log
-from publishers.reader import Reader
 from publishers.report import Report
+from publishers.tail.reader import Reader
 from tests.publishers.logs import Follower, age, append, converted, end_of
 
 

@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from publishers import lost_files
+from publishers.tail import lost_files
 from tests.publishers.logs import Follower, age, append, jobcomp
 from tests.support.needs import programs
 

@@ -10,8 +10,8 @@ import pytest
 
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.record import Record
-from publishers.earlier_states import EarlierStates
 from publishers.formats.base import Format, Lines
+from publishers.send.earlier_states import EarlierStates
 from tests.publishers.logs import append, jobcomp, start_publisher
 from tests.support.site import Site, guacs, wait_for
 

@@ -10,7 +10,7 @@ import pytest
 from guacs.protocol.client import Client
 from guacs.protocol.errors import ServiceFault
 from guacs.protocol.selection import Selection
-from guacs.protocol.state_files import replace_text, sole_use
+from guacs.runtime.state_files import replace_text, sole_use
 from publishers.agent.spool import Spool
 from tests.publishers.logs import age, append, jobcomp
 from tests.support.site import Site, guacs

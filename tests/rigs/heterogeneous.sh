@@ -11,7 +11,7 @@ slurmd -N node02
 
 # The Python that runs these tests may lie where only root can read, so root runs the job.
 cat > /tmp/part.sh << END
-"$GUACS_PYTHON" -c 'from publishers.agent.schedulers import own_job; print(own_job().id)' >> /mnt/own
+"$GUACS_PYTHON" -c 'from publishers.agent.jobs.schedulers import own_job; print(own_job().id)' >> /mnt/own
 env SLURM_JOB_ID=999 SLURM_JOB_ID_HET_GROUP_0= sh -c 'echo >> /tmp/ready; until [ -e /tmp/done ]; do sleep 0.2; done'
 END
 sbatch --output=/mnt/job.log << END
@@ -30,8 +30,8 @@ both_are_ready() {
 wait_until 60 both_are_ready
 "$GUACS_PYTHON" > /mnt/measured << END
 from datetime import UTC, datetime
-from publishers.agent.attribution import JobMeter
-from publishers.agent.ticks import Tick
+from publishers.agent.meters.attribution import JobMeter
+from publishers.agent.meters.ticks import Tick
 print(*sorted({sample.job_id for sample in JobMeter("node01").read(Tick(datetime.now(UTC), 1))}))
 END
 touch /tmp/done

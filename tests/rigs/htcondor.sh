@@ -94,6 +94,6 @@ as_alice condor_rm "$running"
 
 wait_until 120 history_is_whole
 cp "$pool/spool/history" "$pool/log/EventLog" /mnt
-env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$(wc -l < /mnt/jobs.tsv)" history events
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.publishers.formats.await_runs "$(wc -l < /mnt/jobs.tsv)" history events
 kill "$history" "$events"
 wait "$history" "$events"

@@ -62,7 +62,7 @@ wait_until 180 queue_is_empty
 
 cp /var/log/slurm/{jobcomp,slurmctld}.log /mnt
 runs=$(grep -c ^JobId= /mnt/jobcomp.log)
-env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$runs" logs polled
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.publishers.formats.await_runs "$runs" logs polled
 sacct --duplicates --parsable2 --jobs="$(cut -f2 /mnt/jobs.tsv | paste -sd,)" --format=ALL > /mnt/sacct-all.txt
 kill "$following" "$polling"
 wait "$following" "$polling"

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import urllib3
 from lxml import etree
 
-from guacs.protocol.namespaces import GUACS, G
+from guacs.protocol.wire.namespaces import GUACS, G
 
 # The types that the schemas leave open. A generated client survives additions only there, and only at the end.
 _OPEN = {

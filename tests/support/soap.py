@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import urllib3
 from lxml import etree
 
-from guacs.protocol import namespaces as ns
-from guacs.protocol.notifications import read_notifications
-from guacs.protocol.soap import FINAL, SOAP_1_1
+from guacs.protocol.wire import namespaces as ns
+from guacs.protocol.wire.notifications import read_notifications
+from guacs.protocol.wire.soap import FINAL, SOAP_1_1
 from tests.support.needs import CHECKOUT, SHARED
 from tests.support.site import wait_for
 

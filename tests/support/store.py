@@ -1,6 +1,6 @@
 """Fill a database directly, with no service."""
 
-from guacs.store.ingest import store_events
+from guacs.store.history.ingest import store_events
 
 
 def store(database, *events, caller=None, **options):

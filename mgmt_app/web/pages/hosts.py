@@ -11,12 +11,12 @@ from guacs.protocol.errors import AccessDenied
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.series import HostActivity
-from mgmt_app.answers import Cause, Gap
-from mgmt_app.federation import Member
-from mgmt_app.totals import Total
+from mgmt_app.federation.answers import Cause, Gap
+from mgmt_app.federation.sites import Member
+from mgmt_app.federation.totals import Total
 from mgmt_app.web import charts, measures, periods, timelines
 from mgmt_app.web.node_charts import node_charts
-from mgmt_app.web.visit import NotFound, Visit
+from mgmt_app.web.page_request import NotFound, PageRequest
 
 _SUMS = ("Failed", "CoreHours", "WallHours")
 _ORDERS = ("busy", "jobs", "core-hours", "failed", "failure-rate", "name")
@@ -33,21 +33,21 @@ class _Presence(NamedTuple):
     sees_agents: bool
 
 
-def hosts(visit: Visit) -> dict[str, Any]:
-    sort, step = visit.choice("sort", _ORDERS), visit.choice("step", _SPANS)
-    totals = visit.needed(visit.federation.summarize(["site", "host"], visit.selection), _SUMS)
+def hosts(request: PageRequest) -> dict[str, Any]:
+    sort, step = request.choice("sort", _ORDERS), request.choice("step", _SPANS)
+    totals = request.needed(request.federation.summarize(["site", "host"], request.selection), _SUMS)
     named = [total for total in totals.groups if total.keys[1]]
     for total in totals.groups:
         site, name = total.keys
-        if name is None and all((gap.site, gap.sums) != (site, ()) for gap in visit.gaps):
+        if name is None and all((gap.site, gap.sums) != (site, ()) for gap in request.gaps):
             message = f"{total.jobs:,} of the jobs at {site} name no host, and are not counted here."
-            visit.note(Gap(site, Cause.LACKING, message))
-    since, until = _window(visit, _SPANS[step], has_jobs=bool(named))
+            request.note(Gap(site, Cause.LACKING, message))
+    since, until = _window(request, _SPANS[step], has_jobs=bool(named))
     since = since.replace(day=1) if step == "month" else since
-    window = periods.within(visit.selection, since, until)
-    presence = visit.noted(visit.answering.ask(lambda member: _presence(member, window, step)))
+    window = periods.within(request.selection, since, until)
+    presence = request.noted(request.answering.ask(lambda member: _presence(member, window, step)))
     for site in (site for site, each in presence.items() if not each.sees_agents):
-        visit.note(Gap(site, Cause.WITHHELD, f"{site} withholds its agents' reports, so only hosts in jobs count."))
+        request.note(Gap(site, Cause.WITHHELD, f"{site} withholds its agents' reports, so only hosts in jobs count."))
     reported = {(site, host): time for site, each in presence.items() for host, time in each.reported.items()}
     counts = {site: {when: len(names) for when, names in each.hosts.items()} for site, each in presence.items()}
     with_jobs = {total.keys for total in named}
@@ -55,7 +55,7 @@ def hosts(visit: Visit) -> dict[str, Any]:
         (each.keys, each) for each in measures.ranked(named, sort)
     ]
     rows += [(keys, None) for keys in reported if keys not in with_jobs]
-    shown, more = visit.page_of(rows)
+    shown, more = request.page_of(rows)
     note = "Seen in a job that ended then, or reporting through the agent"
     return {
         "rows": shown,
@@ -65,74 +65,76 @@ def hosts(visit: Visit) -> dict[str, Any]:
         "step": step,
         "reported": reported,
         "busiest": max((measures.summed(total, "WallHours") or 0 for total in named), default=0),
-        "chart": charts.over_time("Hosts available", counts, timelines.site_colours(visit), note=note),
+        "chart": charts.over_time("Hosts available", counts, timelines.site_colours(request), note=note),
     }
 
 
-def host(visit: Visit) -> dict[str, Any]:
-    name, member, hours = visit.require("name"), visit.member, visit.choice("hours", ["24", *_SAMPLE_HOURS])
+def host(request: PageRequest) -> dict[str, Any]:
+    name, member, hours = request.require("name"), request.member, request.choice("hours", ["24", *_SAMPLE_HOURS])
     # A site's daily sums know hosts as a key, and not as a filter.
-    totals = visit.needed(visit.federation.only(member.name).summarize(["host"], visit.selection), _SUMS)
+    totals = request.needed(request.federation.only(member.name).summarize(["host"], request.selection), _SUMS)
     own = next((total for total in totals.groups if total.keys == (name,)), None)
     try:
-        series = Monitoring(member.client).host_series(name, visit.now - timedelta(hours=int(hours)), visit.now)
+        series = Monitoring(member.client).host_series(name, request.now - timedelta(hours=int(hours)), request.now)
     except AccessDenied:
         series = []
-        visit.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds its nodes' samples."))
+        request.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds its nodes' samples."))
     if (
         own is None
         and not series
-        and not any(map(visit.get, ("hours", "since", "until")))
-        and not _is_known(visit, name)
+        and not any(map(request.get, ("hours", "since", "until")))
+        and not _is_known(request, name)
     ):
         raise NotFound(f"{member.name} has no job on a host of that name, and no sample of it, that we may see")
-    selection = replace(visit.selection, host=name)
+    selection = replace(request.selection, host=name)
     latest = list(member.client.records(selection, newest_first=True, limit=_LATEST_JOBS)) if own else []
     peers = [total for total in totals.groups if total is not own and total.keys != (None,)]
     return {
         "site": member.name,
         "total": own,
         "peers_rate": measures.pooled_failure_rate(peers),
-        "outcomes": _outcomes(visit, selection, latest[0].end_time) if latest else None,
-        "charts": node_charts(series, visit.zone),
+        "outcomes": _outcomes(request, selection, latest[0].end_time) if latest else None,
+        "charts": node_charts(series, request.zone),
         "hours": hours,
         "spans": _SAMPLE_HOURS,
         "jobs": [(member.name, job) for job in latest],
     }
 
 
-def _is_known(visit: Visit, name: str) -> bool:
+def _is_known(request: PageRequest, name: str) -> bool:
     try:
-        reporting = Monitoring(visit.member.client).hosts(visit.now - _SPANS["month"], visit.now)
+        reporting = Monitoring(request.member.client).hosts(request.now - _SPANS["month"], request.now)
     except AccessDenied:
         return False
     return any(each.host == name for each in reporting)
 
 
-def _outcomes(visit: Visit, selection: Selection, newest: datetime | None) -> charts.Chart | None:
-    until = (newest or visit.now).astimezone(_zone_of(visit.member)).date() + timedelta(days=1)
+def _outcomes(request: PageRequest, selection: Selection, newest: datetime | None) -> charts.Chart | None:
+    until = (newest or request.now).astimezone(_zone_of(request.member)).date() + timedelta(days=1)
     window = periods.within(selection, until - _SPANS["day"], until)
-    daily = visit.noted(visit.federation.only(visit.member.name).summarize(["day"], window))
+    daily = request.noted(request.federation.only(request.member.name).summarize(["day"], window))
     names = ("Jobs",) if daily.overall.sums["Failed"].value is None else ("Completed", "Failed", "Aborted")
     series = {name: {total.keys[0] or "": measures.summed(total, name) for total in daily.groups} for name in names}
     colours = {name: charts.STATUS_COLOURS.get(name.lower(), charts.GREY) for name in names}
     return charts.over_time("Jobs by day", series, colours, note=timelines.span_of(daily))
 
 
-def _window(visit: Visit, span: timedelta, has_jobs: bool) -> tuple[date, date]:
+def _window(request: PageRequest, span: timedelta, has_jobs: bool) -> tuple[date, date]:
     """The end of the period, which is its newest run unless agents have reported since."""
-    until = min(visit.selection.until.date() if visit.selection.until else date.max, visit.now.date() + timedelta(2))
+    until = min(
+        request.selection.until.date() if request.selection.until else date.max, request.now.date() + timedelta(2)
+    )
     if has_jobs:
-        recently = periods.within(visit.selection, until - span, until)
+        recently = periods.within(request.selection, until - span, until)
 
         def newest(member: Member) -> date | None:
             if _agents(member, recently):
                 return until
-            for run in member.client.records(visit.selection, newest_first=True, limit=1):
+            for run in member.client.records(request.selection, newest_first=True, limit=1):
                 return run.end_time and run.end_time.astimezone(_zone_of(member)).date() + timedelta(days=1)
             return None
 
-        until = max(filter(None, visit.noted(visit.answering.ask(newest)).values()), default=until)
+        until = max(filter(None, request.noted(request.answering.ask(newest)).values()), default=until)
     return until - min(span, until - date(2, 1, 1)), until
 
 

@@ -14,24 +14,24 @@ from guacs.protocol.values import BYTES, DURATION
 from guacs.protocol.view import Action
 from mgmt_app.analysis.findings import earlier_runs, explain
 from mgmt_app.analysis.levels import of_allocation, of_executions, of_nodes
-from mgmt_app.answers import Cause, Gap
-from mgmt_app.federation import Member
+from mgmt_app.federation.answers import Cause, Gap
+from mgmt_app.federation.sites import Member
 from mgmt_app.web import wording
 from mgmt_app.web.node_charts import node_charts
-from mgmt_app.web.visit import NotFound, Visit
+from mgmt_app.web.page_request import NotFound, PageRequest
 
 _NODES_DRAWN = 4
 _POINTS = (200, 20, 0)
 _PROPERTIES = {NODE_SAMPLES: "its nodes' samples", EXECUTION: "executions"}
 
 
-def job(visit: Visit) -> dict[str, Any]:
-    member, allocation = visit.member, _find(visit)
-    visit.note_withheld(list(FIELD))
+def job(request: PageRequest) -> dict[str, Any]:
+    member, allocation = request.member, _find(request)
+    request.note_withheld(list(FIELD))
     for name, words in _PROPERTIES.items():
         if not member.disclosure().permission(Action.READ, name):
-            visit.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds {words}."))
-    executions, chosen = of_executions(allocation), visit.get("execution")
+            request.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds {words}."))
+    executions, chosen = of_executions(allocation), request.get("execution")
     level = of_allocation(allocation)
     if chosen:
         matching = [item for item in executions if item.execution and item.execution.execution_id == chosen]
@@ -39,27 +39,27 @@ def job(visit: Visit) -> dict[str, Any]:
             raise NotFound(f"this job has no execution {quoted(chosen)}")
         level = matching[0]
     nodes = of_nodes(level)
-    drawn: list[Node] = [node for node in level.nodes if node.series and visit.get("node") in (None, node.name)]
+    drawn: list[Node] = [node for node in level.nodes if node.series and request.get("node") in (None, node.name)]
     return {
         "site": member.name,
         "allocation": allocation,
-        "fields": list(_fields(visit, allocation.record)),
+        "fields": list(_fields(request, allocation.record)),
         "findings": explain(allocation, earlier_runs(member.client, allocation.record)),
-        "progress": visit.desk.outlook(member).progress([allocation.record])[0] if allocation.running else None,
+        "progress": request.context.forecaster(member).progress([allocation.record])[0] if allocation.running else None,
         "executions": executions,
         "level": level,
         "nodes": nodes,
-        "charts": {node.name: node_charts(node.series, visit.zone) for node in drawn[:_NODES_DRAWN]},
+        "charts": {node.name: node_charts(node.series, request.zone) for node in drawn[:_NODES_DRAWN]},
         "undrawn": max(len(drawn) - _NODES_DRAWN, 0),
     }
 
 
-def _find(visit: Visit) -> Allocation:
+def _find(request: PageRequest) -> Allocation:
     """With no `end`, the running job of that id, or else its latest run."""
-    job_id, member = visit.require("id"), visit.member
-    end = parse_bound(text) if (text := visit.get("end")) else None
+    job_id, member = request.require("id"), request.member
+    end = parse_bound(text) if (text := request.get("end")) else None
     until = end and end + timedelta(seconds=1)
-    selection = Selection(job=job_id, source=visit.get("source"), since=end, until=until)
+    selection = Selection(job=job_id, source=request.get("source"), since=end, until=until)
     if found := _correlated(member, selection, running=end is None):
         return found[0]
     raise NotFound(f"{member.name} has no job {quoted(job_id)} that we may see")
@@ -77,15 +77,15 @@ def _correlated(member: Member, selection: Selection, running: bool) -> list[All
     return monitoring.correlate(coarsest)
 
 
-def _fields(visit: Visit, record: Record) -> Iterator[tuple[str, str]]:
+def _fields(request: PageRequest, record: Record) -> Iterator[tuple[str, str]]:
     for field in FIELDS:
         if (value := getattr(record, field.attribute)) is None:
             continue
         if isinstance(value, datetime):
-            yield field.name, wording.moment(value, visit.zone)
+            yield field.name, wording.moment(value, request.zone)
         elif field.kind in (DURATION, BYTES):
             yield field.name, (wording.duration if field.kind is DURATION else wording.size)(value)
         elif field.name == "Charge":
-            yield field.name, f"{wording.money(record.charge)} {visit.member.disclosure().currency or ''}"
+            yield field.name, f"{wording.money(record.charge)} {request.member.disclosure().currency or ''}"
         else:
             yield field.name, str(value)

@@ -12,12 +12,12 @@ from starlette.responses import Response
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import FIELD, Record
-from guacs.protocol.record_csv import rows_csv
 from guacs.protocol.selection import Selection
-from mgmt_app.federation import SiteRecord
+from guacs.tabular.record_csv import rows_csv
+from mgmt_app.federation.sites import SiteRecord
 from mgmt_app.web import charts
 from mgmt_app.web.downloads import csv_file
-from mgmt_app.web.visit import ROWS_A_PAGE, Visit
+from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
 
 _RUNS_COMPARED = 500
 _WHOLE_QUERY = re.compile(r"(?:/\*/|//|/g:ResourceProperties/)g:JobHistory(?:\[(.*)\])?", re.DOTALL)
@@ -47,47 +47,47 @@ class Spread:
         return self.times[max(math.ceil(level * len(self.times)) - 1, 0)] if self.times else None
 
 
-def job_selection(visit: Visit) -> Selection:
+def job_selection(request: PageRequest) -> Selection:
     return replace(
-        visit.selection,
-        job=visit.get("job"),
-        name=visit.get("name"),
-        command=visit.get("command"),
-        host=visit.get("host"),
-        status=FIELD["Status"].parse(visit.get("status")),
-        where=_predicate(visit.get("where")),
+        request.selection,
+        job=request.get("job"),
+        name=request.get("name"),
+        command=request.get("command"),
+        host=request.get("host"),
+        status=FIELD["Status"].parse(request.get("status")),
+        where=_predicate(request.get("where")),
     )
 
 
-def jobs(visit: Visit) -> dict[str, Any]:
-    offset = (visit.page_number - 1) * ROWS_A_PAGE
-    page = visit.needed(visit.federation.page_of_jobs(job_selection(visit), offset=offset, limit=ROWS_A_PAGE))
+def jobs(request: PageRequest) -> dict[str, Any]:
+    offset = (request.page_number - 1) * ROWS_PER_PAGE
+    page = request.needed(request.federation.page_of_jobs(job_selection(request), offset=offset, limit=ROWS_PER_PAGE))
     shown = ("JobName", "UserName", "ProjectName", "ExecHost", "WallTime", "Processors", "Status")
-    visit.note_withheld(shown)
+    request.note_withheld(shown)
     return {"jobs": page.jobs, "more": page.more}
 
 
-def jobs_csv(visit: Visit) -> Response:
-    runs = visit.needed(visit.federation.all_jobs(job_selection(visit)))
-    if len(visit.desk.federation.members) == 1:
-        return csv_file(visit, "jobs", rows_csv(list(FIELD), (job for _, job in runs)))
-    return csv_file(visit, "jobs", rows_csv(["Site", *FIELD], ((site, *job) for site, job in runs)))
+def jobs_csv(request: PageRequest) -> Response:
+    runs = request.needed(request.federation.all_jobs(job_selection(request)))
+    if len(request.context.federation.members) == 1:
+        return csv_file(request, "jobs", rows_csv(list(FIELD), (job for _, job in runs)))
+    return csv_file(request, "jobs", rows_csv(["Site", *FIELD], ((site, *job) for site, job in runs)))
 
 
-def compare(visit: Visit) -> dict[str, Any]:
+def compare(request: PageRequest) -> dict[str, Any]:
     """With no application chosen, the applications among the latest runs."""
-    runs = visit.needed(visit.federation.page_of_jobs(job_selection(visit), limit=_RUNS_COMPARED)).jobs
-    visit.note_withheld(("JobName", "WallTime", "Status"))
-    if application := visit.get("name") or visit.get("command"):
+    runs = request.needed(request.federation.page_of_jobs(job_selection(request), limit=_RUNS_COMPARED)).jobs
+    request.note_withheld(("JobName", "WallTime", "Status"))
+    if application := request.get("name") or request.get("command"):
         return {
             "application": application,
             "runs": runs,
             "whole": Spread.of(application, [job for _, job in runs]),
-            "chart": charts.run_times(runs, visit.zone, visit.job_link),
+            "chart": charts.run_times(runs, request.zone, request.job_link),
             "tables": {heading: _spreads(runs, names) for heading, names in _BREAKDOWNS.items()},
         }
     named = Counter(("name", job.job_name) if job.job_name else ("command", job.command) for _, job in runs)
-    links = {text: visit.again(**{kind: text}) for kind, text in named if text}
+    links = {text: request.again(**{kind: text}) for kind, text in named if text}
     return {"application": None, "runs": runs, "links": links, "applications": _spreads(runs, _application)}
 
 
@@ -97,7 +97,7 @@ def _spreads(runs: Sequence[SiteRecord], names: Callable[[SiteRecord], Iterable[
         for name in filter(None, names(run)):
             groups[name].append(run.record)
     spreads = [Spread.of(name, alike) for name, alike in sorted(groups.items())]
-    return sorted(spreads, key=lambda spread: -spread.runs)[:ROWS_A_PAGE]
+    return sorted(spreads, key=lambda spread: -spread.runs)[:ROWS_PER_PAGE]
 
 
 def _application(run: SiteRecord) -> list[str | None]:

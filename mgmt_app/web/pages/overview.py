@@ -3,30 +3,30 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from mgmt_app.totals import Total
+from mgmt_app.federation.totals import Total
 from mgmt_app.web import charts, periods, timelines
-from mgmt_app.web.visit import Visit, side_by_side
+from mgmt_app.web.page_request import PageRequest, side_by_side
 
 _SUMS = ("Failed", "CoreHours", "Charge")
 _DAYS = 45
 
 
-def overview(visit: Visit) -> dict[str, Any]:
-    selection = visit.selection
+def overview(request: PageRequest) -> dict[str, Any]:
+    selection = request.selection
     hourly = [(("site", "hour-of-day"), part) for part in periods.cut_at_months(selection)]
     sites, months, *hours = side_by_side(
-        visit.federation, (["site"], selection), (["site", "month"], selection), *hourly
+        request.federation, (["site"], selection), (["site", "month"], selection), *hourly
     )
-    totals, monthly = visit.needed(sites, _SUMS), visit.needed(months)
-    colours, link = timelines.site_colours(visit), timelines.narrowing(visit)
+    totals, monthly = request.needed(sites, _SUMS), request.needed(months)
+    colours, link = timelines.site_colours(request), timelines.narrowing(request)
     page = {"totals": totals, "by_site": {total.keys[0]: total for total in totals.groups}, "colours": colours}
     if not monthly.groups:
         return page
     jobs_by_hour: dict[str, Counter[str]] = defaultdict(Counter)
     for part in hours:
-        for site, jobs in timelines.by_site(visit.noted(part), _jobs).items():
+        for site, jobs in timelines.by_site(request.noted(part), _jobs).items():
             jobs_by_hour[site].update(jobs)
-    daily = timelines.last_days(visit, monthly, _DAYS)
+    daily = timelines.last_days(request, monthly, _DAYS)
     return page | {
         "days": charts.over_time(
             "Jobs by day", timelines.by_site(daily, _jobs), colours, note=timelines.span_of(daily), link=link

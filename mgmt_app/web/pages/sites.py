@@ -12,8 +12,8 @@ from guacs.protocol.properties import ACTIONS
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
-from mgmt_app.federation import Member
-from mgmt_app.web.visit import Visit
+from mgmt_app.federation.sites import Member
+from mgmt_app.web.page_request import PageRequest
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Health:
     sources: list[Source]
 
 
-def sites(visit: Visit) -> dict[str, Any]:
-    health = visit.noted(visit.desk.federation.ask(_health))
+def sites(request: PageRequest) -> dict[str, Any]:
+    health = request.noted(request.context.federation.ask(_health))
     properties = [(action, name) for name, actions in ACTIONS.items() for action in actions if action != Action.WRITE]
     return {"health": health, "fields": list(FIELD), "properties": properties}
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from starlette.responses import Response
 
-from guacs.protocol.record_csv import rows_csv
-from mgmt_app import report
-from mgmt_app.totals import Total, Totals
+from guacs.tabular.record_csv import rows_csv
+from mgmt_app.federation.totals import Total, Totals
+from mgmt_app.reports import table
 from mgmt_app.web import charts, measures, periods, timelines
 from mgmt_app.web.downloads import csv_file
-from mgmt_app.web.visit import Visit, side_by_side
+from mgmt_app.web.page_request import PageRequest, side_by_side
 
 GROUPINGS = ("user", "project", "queue", "host", "source", "site")
 _SUMS = ("Failed", "CoreHours", "Charge", "WaitHours", "MeasuredCpuHours")
@@ -19,41 +19,43 @@ _CONSUMERS_DRAWN = 7
 _FEW_STEPS = 3  # a period of so few years is drawn by month, and of so few months by day
 
 
-def usage(visit: Visit) -> dict[str, Any]:
-    by, sort, selection = visit.choice("by", GROUPINGS), visit.choice("sort", measures.ORDERS), visit.selection
+def usage(request: PageRequest) -> dict[str, Any]:
+    by, sort, selection = request.choice("by", GROUPINGS), request.choice("sort", measures.ORDERS), request.selection
     # With one site, the table itself says who consumes.
-    flows = [(["site", "project"], selection)] if len(visit.federation.members) > 1 else []
-    years, groups, *projects = side_by_side(visit.federation, (["site", "year"], selection), ([by], selection), *flows)
-    yearly, totals = visit.needed(years, _SUMS), visit.needed(groups)
+    flows = [(["site", "project"], selection)] if len(request.federation.members) > 1 else []
+    years, groups, *projects = side_by_side(
+        request.federation, (["site", "year"], selection), ([by], selection), *flows
+    )
+    yearly, totals = request.needed(years, _SUMS), request.needed(groups)
     weight = "CoreHours" if yearly.overall.sums["CoreHours"].value else "Jobs"
-    rows, more = visit.page_of(measures.ranked(totals.groups, sort))
+    rows, more = request.page_of(measures.ranked(totals.groups, sort))
     page = {"by": by, "groupings": GROUPINGS, "sort": sort, "overall": yearly.overall, "weight": weight}
-    page |= {"rows": [(total, _jobs_link(visit, by, total)) for total in rows], "more": more, "totals": totals}
+    page |= {"rows": [(total, _jobs_link(request, by, total)) for total in rows], "more": more, "totals": totals}
     if not yearly.groups:
         return page
-    flow = _flows(visit, visit.noted(projects[0]), weight) if projects else None
-    return page | {"flows": flow, "trends": _trends(visit, yearly, weight)}
+    flow = _flows(request, request.noted(projects[0]), weight) if projects else None
+    return page | {"flows": flow, "trends": _trends(request, yearly, weight)}
 
 
-def usage_csv(visit: Visit) -> Response:
-    totals = visit.needed(visit.federation.summarize([visit.choice("by", GROUPINGS)], visit.selection))
-    return csv_file(visit, "usage", rows_csv(*report.table(totals, for_people=False)))
+def usage_csv(request: PageRequest) -> Response:
+    totals = request.needed(request.federation.summarize([request.choice("by", GROUPINGS)], request.selection))
+    return csv_file(request, "usage", rows_csv(*table.table(totals, for_people=False)))
 
 
-def _jobs_link(visit: Visit, by: str, total: Total) -> str | None:
+def _jobs_link(request: PageRequest, by: str, total: Total) -> str | None:
     [name], person = total.keys, total.person
     if name is None:
         return None
     if person:
-        return visit.filtered("/jobs", **{key: value for key, value in person._asdict().items() if value})
+        return request.filtered("/jobs", **{key: value for key, value in person._asdict().items() if value})
     if by != "host":
-        return visit.filtered("/jobs", **{by: name})
+        return request.filtered("/jobs", **{by: name})
     # Across sites, a host's name has its site after it.
     host, _, site = name.partition(" ")
-    return visit.filtered("/host", name=host, site=site[1:-1] or visit.member.name)
+    return request.filtered("/host", name=host, site=site[1:-1] or request.member.name)
 
 
-def _flows(visit: Visit, totals: Totals, weight: str) -> charts.Chart | None:
+def _flows(request: PageRequest, totals: Totals, weight: str) -> charts.Chart | None:
     given, taken = {}, defaultdict[str, float](float)
     for total in totals.groups:
         site, project = total.keys
@@ -66,16 +68,16 @@ def _flows(visit: Visit, totals: Totals, weight: str) -> charts.Chart | None:
     for (site, project), amount in sorted(given.items(), key=lambda flow: -taken[flow[0][1]]):
         amounts[site, project if project in drawn else f"({len(largest) - len(drawn)} others)"] += amount
     note = f"{_heading(weight)} from sites to projects"
-    colours = timelines.site_colours(visit)
+    colours = timelines.site_colours(request)
     return charts.flows("Who contributes, who consumes", amounts, colours, note) if amounts else None
 
 
-def _trends(visit: Visit, yearly: Totals, weight: str) -> list[charts.Chart | None]:
+def _trends(request: PageRequest, yearly: Totals, weight: str) -> list[charts.Chart | None]:
     totals, step = yearly, "year"
     for finer in ("month", "day"):
         if len(periods.filled(total.keys[-1] or "" for total in totals.groups)) <= _FEW_STEPS:
-            totals, step = visit.noted(visit.answering.summarize(["site", finer], visit.selection)), finer
-    chart = partial(charts.over_time, colours=timelines.site_colours(visit), link=timelines.narrowing(visit))
+            totals, step = request.noted(request.answering.summarize(["site", finer], request.selection)), finer
+    chart = partial(charts.over_time, colours=timelines.site_colours(request), link=timelines.narrowing(request))
     return [
         chart(f"{_heading(weight)} by {step}", timelines.by_site(totals, partial(measures.summed, name=weight))),
         chart("Mean wait", timelines.by_site(totals, _wait_minutes), lines_in=" min", note="From submission to start"),

@@ -8,12 +8,12 @@ from guacs.protocol.correlation import Allocation, Filters
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.properties import NODE_SAMPLES
 from guacs.protocol.view import Action
-from mgmt_app.alerts.recent import MOST_RUNS
+from mgmt_app.alerts.recent import MAX_RUNS
 from mgmt_app.analysis import waste
 from mgmt_app.analysis.periods import allocation_pages
-from mgmt_app.answers import Cause, Gap
-from mgmt_app.federation import Member
-from mgmt_app.web.visit import ROWS_A_PAGE, Visit
+from mgmt_app.federation.answers import Cause, Gap
+from mgmt_app.federation.sites import Member
+from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
 
 _LATEST = 200
 _SHARE_OF_TIMEOUT = 1 / 3
@@ -50,29 +50,29 @@ def _waste_at(member: Member, filters: Filters, deadline: float) -> _Waste:
     return found
 
 
-def idle(visit: Visit) -> dict[str, Any]:
-    filters = Filters(selection=visit.selection, last=_LATEST, metrics=waste.CPU_METRICS, points=1)
-    deadline = time.monotonic() + visit.federation.settings.timeout * _SHARE_OF_TIMEOUT
-    by_site = visit.needed(visit.federation.ask(lambda member: _waste_at(member, filters, deadline)))
+def idle(request: PageRequest) -> dict[str, Any]:
+    filters = Filters(selection=request.selection, last=_LATEST, metrics=waste.CPU_METRICS, points=1)
+    deadline = time.monotonic() + request.federation.settings.timeout * _SHARE_OF_TIMEOUT
+    by_site = request.needed(request.federation.ask(lambda member: _waste_at(member, filters, deadline)))
     unused = [(site, each) for site, found in by_site.items() for each in found.idle]
     uneven = [(site, each) for site, found in by_site.items() for each in found.unbalanced]
     for found in by_site.values():
         for gap in found.gaps:
-            visit.note(gap)
-    visit.note_withheld(("CpuTime", "WallTime", "Processors"))
+            request.note(gap)
+    request.note_withheld(("CpuTime", "WallTime", "Processors"))
     return {
-        "idle": sorted(unused, key=lambda found: -(found[1].idle_core_hours or 0))[:ROWS_A_PAGE],
-        "unbalanced": sorted(uneven, key=lambda found: -found[1].lost)[:ROWS_A_PAGE],
+        "idle": sorted(unused, key=lambda found: -(found[1].idle_core_hours or 0))[:ROWS_PER_PAGE],
+        "unbalanced": sorted(uneven, key=lambda found: -found[1].lost)[:ROWS_PER_PAGE],
         "looked_at": sum(found.looked_at for found in by_site.values()),
         "judged": sum(found.judged for found in by_site.values()),
         "idle_below": waste.IDLE_BELOW,
     }
 
 
-def requests(visit: Visit) -> dict[str, Any]:
-    by_site = visit.needed(visit.federation.ask(lambda member: visit.desk.outlook(member).request_advice()))
-    visit.note_withheld(("UserName", "RequestedTime", "WallTime"))
+def requests(request: PageRequest) -> dict[str, Any]:
+    by_site = request.needed(request.federation.ask(lambda member: request.context.forecaster(member).request_advice()))
+    request.note_withheld(("UserName", "RequestedTime", "WallTime"))
     advice = [(site, each) for site, found in by_site.items() for each in found]
     advice.sort(key=lambda found: (found[1].suggested - found[1].requested) * found[1].jobs)
-    rows, more = visit.page_of(advice)
-    return {"advice": rows, "more": more, "latest": MOST_RUNS}
+    rows, more = request.page_of(advice)
+    return {"advice": rows, "more": more, "latest": MAX_RUNS}

@@ -5,10 +5,10 @@ from itertools import combinations, product
 import pytest
 
 from authz import names
+from guacs.access.callers.caller import Caller
 from guacs.access.checks import load_policies, roles_in
 from guacs.access.gate import Gate
 from guacs.access.grants import request_for
-from guacs.access.identity import Caller
 from guacs.protocol.properties import ACTIONS
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action

@@ -1,0 +1,59 @@
+"""Read the jobs: finished ones by filters or by XPath, and running ones."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from guacs.operations.call import Call
+from guacs.operations.status import permissions
+from guacs.protocol.changes import RunningJob
+from guacs.protocol.events import JOB_HISTORY, Topic
+from guacs.protocol.record import Record
+from guacs.protocol.selection import Selection
+from guacs.protocol.view import Action, View
+from guacs.query.evaluate import evaluate, named_fields
+from guacs.store.history import running, runs
+
+
+def require_history(call: Call) -> View:
+    return call.require(Action.READ, JOB_HISTORY)
+
+
+def find_jobs(
+    call: Call, selection: Selection, *, newest_first: bool = False, offset: int = 0, limit: int | None = None
+) -> Iterator[Record]:
+    view = require_history(call)
+    scope, call.fields = call.scope(view, selection), view.fields
+    return call.counting(
+        runs.records(call.context.database, scope, newest_first=newest_first, offset=offset, limit=limit)
+    )
+
+
+def require_a_reader(call: Call) -> View:
+    """The view of the history, which is empty for a caller who may read only other properties."""
+    view = call.view(Action.READ, JOB_HISTORY)
+    if not view and all(each.action is Action.WRITE for each in permissions(call)):
+        require_history(call)
+    return view
+
+
+def query(
+    call: Call, xpath: str, prefixes: Mapping[str, str], selection: Selection, others: Mapping[str, Callable[[], str]]
+) -> Iterator[Record | str]:
+    """`others` and the results are as for `evaluate`."""
+    view = require_a_reader(call)
+    results = evaluate(xpath, prefixes, call.context.database, call.scope(view, selection), others)
+    fields = named_fields(xpath, prefixes)
+    call.fields = view.fields if fields is None else fields
+    return call.counting(results)
+
+
+def running_jobs(call: Call) -> list[RunningJob]:
+    starts = call.require(Action.SUBSCRIBE, Topic.STARTED)
+    progress = call.view(Action.SUBSCRIBE, Topic.CURRENT_STATUS)
+    jobs = running.running_jobs(call.context.database, starts, progress)
+    call.records, call.fields = len(jobs), starts.fields | progress.fields
+    return jobs
+
+
+def count_running(call: Call) -> int:
+    view = call.require(Action.SUBSCRIBE, Topic.STARTED)
+    return len(running.running_jobs(call.context.database, view, view))

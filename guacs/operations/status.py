@@ -1,0 +1,51 @@
+"""What the service says of itself and of its nodes."""
+
+from typing import NamedTuple
+
+from prometheus_client import generate_latest
+
+from guacs.operations.call import Call
+from guacs.operations.context import Context
+from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
+from guacs.protocol.disclosure import Disclosure, Permission
+from guacs.protocol.events import JOB_HISTORY
+from guacs.protocol.properties import METRICS
+from guacs.protocol.view import Action
+from guacs.store.monitoring.capacities import read_capacities
+
+
+class Description(NamedTuple):
+    resource_id: str
+    name: str
+
+
+def permissions(call: Call) -> list[Permission]:
+    """Refuses a caller who has none. Any grant at all lets a caller read about the service."""
+    if not (granted := call.context.gate.permissions(call.caller)):
+        call.require(Action.READ, JOB_HISTORY)  # for the gate's own explanation
+    return granted
+
+
+def disclosure(call: Call) -> Disclosure:
+    site = call.context.site
+    return Disclosure(site.name, call.caller.name, site.zone.key, site.currency, tuple(permissions(call)))
+
+
+def describe(call: Call) -> Description:
+    permissions(call)
+    return Description(call.context.database.resource_id, call.context.site.name)
+
+
+def capacities(call: Call) -> list[NodeCapacity]:
+    return read_capacities(call.context.database, call.require(Action.READ, NODE_CAPACITY))
+
+
+def metrics(call: Call) -> bytes:
+    """In Prometheus's text format."""
+    call.require(Action.READ, METRICS)
+    return generate_latest(call.context.metrics.registry)
+
+
+def check_health(context: Context) -> None:
+    """Raises ServiceUnavailable unless all is well. Anyone may ask."""
+    context.write_probe.check()

@@ -1,0 +1,27 @@
+"""A node's capacity as XML."""
+
+from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY, NodeCapacity
+from guacs.protocol.errors import InvalidValue
+from guacs.protocol.wire.markup import Element, leaf
+from guacs.protocol.wire.unknown import Skipped, known_fields
+
+_REQUIRED = CAPACITY_FIELDS[:3]
+_BY_LOWER_CASE = {field.name.lower(): field for field in CAPACITY_FIELDS}
+
+
+def capacity_fields_xml(capacity: NodeCapacity) -> str:
+    values = ((field, getattr(capacity, field.attribute)) for field in CAPACITY_FIELDS)
+    return "".join(leaf(f"g:{field.name}", field.kind.to_xml(value)) for field, value in values if value is not None)
+
+
+def capacity_xml(capacity: NodeCapacity) -> str:
+    return f"<g:{NODE_CAPACITY}>{capacity_fields_xml(capacity)}</g:{NODE_CAPACITY}>"
+
+
+def read_capacity(element: Element, skipped: Skipped | None = None) -> NodeCapacity:
+    known = known_fields(element, _BY_LOWER_CASE, skipped)
+    values = {field.attribute: field.parse(child.text) for field, child in known}
+    for field in _REQUIRED:
+        if values.get(field.attribute) is None:
+            raise InvalidValue(f"{NODE_CAPACITY} needs {field.name}")
+    return NodeCapacity(**values)

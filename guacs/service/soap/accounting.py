@@ -1,0 +1,44 @@
+"""Our own operations on the history: finding jobs, summing usage, and keeping a copy in step."""
+
+from guacs.operations import changes, history, usage
+from guacs.operations.history import require_history
+from guacs.protocol.wire.changes import change_page_xml, running_job_xml
+from guacs.protocol.wire.markup import child_text, is_true
+from guacs.protocol.wire.selection import read_selection
+from guacs.protocol.wire.usage import summary_xml
+from guacs.service.soap.operation import Operation, Reply, Request, history_xml, number_in, within
+
+
+def find_jobs(request: Request) -> Reply:
+    body = request.body
+    records = history.find_jobs(
+        request.call,
+        read_selection(body.find("{*}Selection")),
+        newest_first=is_true(child_text(body, "NewestFirst")),
+        offset=number_in(body, "Offset") or 0,
+        limit=number_in(body, "Limit"),
+    )
+    return Reply(within("g:FindJobsResponse", history_xml(records)))
+
+
+def summarize_usage(request: Request) -> Reply:
+    keys = [key.text or "" for key in request.body.iterfind("{*}GroupBy")]
+    selection = read_selection(request.body.find("{*}Selection"))
+    return Reply(summary_xml(usage.summarize_usage(request.call, keys, selection)))
+
+
+def get_running_jobs(request: Request) -> Reply:
+    return Reply(within("g:GetRunningJobsResponse", map(running_job_xml, history.running_jobs(request.call))))
+
+
+def get_changes(request: Request) -> Reply:
+    page = changes.get_changes(request.call, child_text(request.body, "Cursor"), number_in(request.body, "Limit"))
+    return Reply(change_page_xml(page))
+
+
+OPERATIONS = [
+    Operation("g:FindJobs", find_jobs, admit=require_history),
+    Operation("g:SummarizeUsage", summarize_usage, admit=require_history),
+    Operation("g:GetRunningJobs", get_running_jobs),
+    Operation("g:GetChanges", get_changes, admit=require_history),
+]

@@ -1,0 +1,191 @@
+"""Store events. History, open runs, roll-ups and the change log change in one transaction."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Select, bindparam, delete, func, select, update
+
+from guacs.protocol.errors import InvalidEvent, InvalidValue
+from guacs.protocol.events import TOPIC_OF_STATUS, Event, Reading, Receipt, Topic, known_zone
+from guacs.protocol.identity import REACH, key_of
+from guacs.protocol.runs import OpenRun
+from guacs.store.columns import rollups
+from guacs.store.database import Database
+from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
+from guacs.store.history import sources
+from guacs.store.history.aliases import Aliases, anonymised
+from guacs.store.history.edits import Edits, Pricing, StoredRun, open_key
+from guacs.store.history.runs import RECORD_COLUMNS
+from guacs.store.rows import from_json, from_row, to_json, to_row, to_seconds
+from guacs.store.tables import changes, history, open_runs, site
+
+# Keeps sums of milliseconds far inside 64 bits
+_MAX_CORE_HOURS = 2 * 10**9
+_END_TOPICS = frozenset(TOPIC_OF_STATUS.values())
+_FAR_FUTURE = 2**62
+_REACH_SECONDS = int(REACH.total_seconds())
+
+RUNS = select(*RECORD_COLUMNS, history.c.log_zone, history.c.closed_by_hand, history.c.id, history.c.priced)
+_CLOSE = delete(open_runs).where(*(column == bindparam(f"its_{column.name}") for column in open_runs.primary_key))
+_SITE = select(site.c.last_change, site.c.rollup_zone)
+_ADVANCE = update(site).values(last_change=bindparam("last"))
+_FREEZE = (
+    update(changes).where(changes.c.id == bindparam("run"), changes.c.new.is_(None)).values(new=bindparam("value"))
+)
+
+
+def store_events(
+    connection: Connection,
+    database: Database,
+    events: Sequence[Event],
+    caller: str | None,
+    *,
+    notify: bool = True,
+    price: Pricing | None = None,
+    reading: Reading | None = None,
+) -> Receipt:
+    """Apply events, which all have a Source, in order. The site's own commands are no caller, and claim no Source."""
+    names = {str(event.record.source) for event in events}
+    if caller is not None:
+        # Events are held against the runs of these Sources alone, so a refusal tells nothing of another caller's.
+        names = sources.claim(connection, names, caller)
+    events = _without_forgotten(connection, database, events)
+    with editing(connection, notify=notify, price=price, reading=reading) as edits:
+        load(connection, edits, events, names)
+        receipt = edits.receipt
+        for index, event in enumerate(events):
+            try:
+                finished = edits.apply(event)
+            except InvalidValue as error:
+                raise InvalidEvent(index, str(error)) from None
+            if finished is None:
+                receipt.unchanged += event.is_end
+            elif finished.wall_time:
+                width = max(finished.processors or 0, finished.gpus or 0)
+                if finished.wall_time * width > _MAX_CORE_HOURS * 3600:
+                    cause = f"WallTime {finished.wall_time:.0f} s on {width} Processors or Gpus"
+                    raise InvalidEvent(index, f"{cause} is above the limit of {_MAX_CORE_HOURS:,} hours")
+        edits.drop_round_trips()
+    return receipt
+
+
+def _without_forgotten(connection: Connection, database: Database, events: Sequence[Event]) -> Sequence[Event]:
+    aliases = Aliases.load(connection, database, (event.record.job_id for event in events))
+    if not aliases.by_digest:
+        return events
+    events, job_ids = anonymised(connection, aliases, events)
+    if job_ids:  # these may be stored already, from a log that named no user
+        from guacs.store.history.erasure import erase_jobs  # which builds on this module
+
+        erase_jobs(connection, aliases, job_ids)
+    return events
+
+
+@contextmanager
+def editing(
+    connection: Connection, *, notify: bool, price: Pricing | None = None, reading: Reading | None = None
+) -> Iterator[Edits]:
+    """Edits that are saved when the block ends."""
+    last_change, zone = connection.execute(_SITE).one()
+    edits = Edits(last_change, price, reading)
+    yield edits
+    if edits.entries:
+        _save_runs(connection, edits, zone)
+        _save_log(connection, edits, notify)
+    _save_open_runs(connection, edits)
+
+
+def stored_run(row: Any) -> StoredRun:
+    """From a row of RUNS."""
+    record = from_row(row)
+    zone, closed_by_hand, run_id, priced = row[-4:]
+    return StoredRun(record, known_zone(zone), bool(closed_by_hand), run_id, record, priced)
+
+
+def load(connection: Connection, edits: Edits, events: Sequence[Event], source_names: set[str]) -> None:
+    """Give the edits every run in those Sources that the events could be about."""
+    finished, running = _queries(is_sqlite(connection))
+    records = [event.record for event in events]
+    wanted = {"job_ids": list({record.job_id for record in records}), "sources": list(source_names)}
+    is_rough = edits.reading is not None and edits.reading.rough_times
+    times = [moment for record in records for moment in (record.start_time, record.end_time) if moment]
+    if is_rough:
+        times += [record.submit_time for record in records if record.submit_time]
+    if times:
+        # A start belongs to a run that may have ended any time later.
+        is_open_ended = is_rough or any(event.topic is Topic.STARTED for event in events)
+        latest = _FAR_FUTURE if is_open_ended else to_seconds(max(times)) + _REACH_SECONDS
+        span = {"earliest": to_seconds(min(times)) - _REACH_SECONDS, "latest": latest}
+        for row in connection.execute(finished, wanted | span):
+            edits.place(stored_run(row))
+    for row in connection.execute(running, wanted):
+        opened = OpenRun(from_json(row.start), row.progress and from_json(row.progress))
+        edits.open.setdefault(row.job_id, []).append(opened)
+        edits.stored_open.add(open_key(opened.start))
+
+
+@cache
+def _queries(sqlite: bool) -> tuple[Select[Any], Select[Any]]:
+    # Adding nothing to a column keeps the planner on the index by JobId, with one search for each.
+    finished, running = (
+        rows.where(
+            one_of(table.c.job_id, "job_ids", sqlite=sqlite), one_of(table.c.source + "", "sources", sqlite=sqlite)
+        )
+        for rows, table in ((RUNS, history), (select(open_runs), open_runs))
+    )
+    end = history.c.end_time if sqlite else history.c.end_time + 0
+    begun = func.coalesce(history.c.start_time, 0)
+    return finished.where(end >= bindparam("earliest"), begun <= bindparam("latest")), running
+
+
+def _save_runs(connection: Connection, edits: Edits, zone: str) -> None:
+    added: list[tuple[Any, ...]] = []
+    corrected: list[tuple[Any, ...]] = []
+    removed, frozen = [], []
+    for run in (*edits.changed_runs.values(), *edits.deleted_runs):
+        if run.stored:
+            removed.append(to_row(run.stored))
+            frozen.append({"run": run.id, "value": to_json(run.stored)})
+    rows = [to_row(run.record) for run in edits.changed_runs.values()]
+    for run, row in zip(edits.changed_runs.values(), rows, strict=True):
+        notes = run.priced, run.zone and run.zone.key, run.closed_by_hand or None
+        (corrected if run.stored else added).append((run.id, *row, *notes))
+    if frozen:
+        connection.execute(_FREEZE, frozen)
+    # One run may take the times that another had, so those that move leave the unique index first.
+    moved = [run for run in edits.changed_runs.values() if run.stored and key_of(run.stored) != key_of(run.record)]
+    if gone := [run.id for run in (*edits.deleted_runs, *moved)]:
+        connection.execute(delete(history).where(among(connection, history.c.id, gone)))
+    insert_rows(connection, history, added)
+    upsert_rows(connection, history, corrected)
+    rollups.count(connection, zone, rows, removed)
+
+
+def _save_log(connection: Connection, edits: Edits, notify: bool) -> None:
+    now = int(time.time())
+    rows: list[tuple[Any, ...]] = []
+    for entry in edits.entries:
+        if entry.run and entry.run.id == entry.id and entry.run.record is entry.new:
+            rows.append((entry.id, entry.topic, now, notify, None, None))
+        elif notify or entry.topic in _END_TOPICS:
+            new, old = (side and to_json(side) for side in (entry.new, entry.old))
+            rows.append((entry.id, entry.topic, now, notify and new is not None, new, old))
+    insert_rows(connection, changes, rows)
+    connection.execute(_ADVANCE, {"last": edits.last_change})
+
+
+def _save_open_runs(connection: Connection, edits: Edits) -> None:
+    now = int(time.time())
+    kept, closed = [], []
+    for key, run in edits.changed_open.items():
+        job_id, source, cluster = key
+        if run:
+            kept.append((job_id, source, to_json(run.start), run.progress and to_json(run.progress), now, cluster))
+        elif key in edits.stored_open:
+            closed.append({"its_job_id": job_id, "its_source": source, "its_cluster": cluster})
+    upsert_rows(connection, open_runs, kept)
+    if closed:
+        connection.execute(_CLOSE, closed)

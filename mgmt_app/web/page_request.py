@@ -1,0 +1,160 @@
+"""One request for a page: the filters in its address, and what the answers to it were missing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
+from guacs.protocol.record import Record
+from guacs.protocol.selection import Selection, parse_bound, zone_named
+from guacs.protocol.values import format_time
+from mgmt_app.federation.answers import Answer, Cause, Gap, Value, listed
+from mgmt_app.federation.sites import Federation, Member
+from mgmt_app.federation.totals import Totals
+from mgmt_app.web.user_context import UserContext
+
+# These follow a person from page to page.
+SHARED_FILTERS = ("site", "since", "until", "user", "grid_id", "project", "queue", "source")
+ROWS_PER_PAGE = 50
+_MAX_QUESTIONS_AT_ONCE = 8
+
+
+class NotFound(GuacsError):
+    pass
+
+
+class NoAnswer(GuacsError):
+    """Every site was down or refused. The request's gaps say why."""
+
+
+class PageRequest:
+    def __init__(self, context: UserContext, path: str, parameters: Mapping[str, str]) -> None:
+        self.context, self.path = context, path
+        self.given = {name: value.strip() for name, value in parameters.items() if value.strip()}
+        self.now = datetime.now(UTC)
+        self._gaps: dict[object, Gap] = {}
+
+    def get(self, name: str) -> str | None:
+        return self.given.get(name)
+
+    def require(self, name: str) -> str:
+        if name not in self.given:
+            raise InvalidValue(f"the address has no {name}=")
+        return self.given[name]
+
+    def choice(self, name: str, choices: Iterable[str]) -> str:
+        """The first is the default."""
+        choices = list(choices)
+        if (chosen := self.given.get(name, choices[0])) not in choices:
+            raise InvalidValue(f"{name} cannot be {quoted(chosen)}; {suggestion(chosen, choices)}")
+        return chosen
+
+    @cached_property
+    def page_number(self) -> int:
+        text = self.given.get("page", "1")
+        if not (text.isdecimal() and len(text) < 7 and int(text)):
+            raise InvalidValue(f"page is {quoted(text)}, which is not a number from 1 to 999999")
+        return int(text)
+
+    @cached_property
+    def federation(self) -> Federation:
+        return self.context.federation.only(*filter(None, [self.get("site")]))
+
+    @property
+    def member(self) -> Member:
+        """The site that the address names, or else the home site."""
+        return self.federation.home
+
+    @cached_property
+    def selection(self) -> Selection:
+        since, until = (parse_bound(text) if (text := self.get(name)) else None for name in ("since", "until"))
+        selection = Selection(
+            user=self.get("user"),
+            grid_id=self.get("grid_id"),
+            project=self.get("project"),
+            queue=self.get("queue"),
+            source=self.get("source"),
+            since=since,
+            until=until,
+        )
+        selection.period(ZoneInfo("UTC"))
+        return selection
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        """The home site's, in which times are shown. It is UTC until that site has answered once."""
+        home = self.context.federation.home
+        if self.context.zone is None and home.name not in self.lost_sites:
+            with suppress(GuacsError):
+                self.context.zone = zone_named(home.disclosure().timezone)
+        return self.context.zone or ZoneInfo("UTC")
+
+    def noted(self, answer: Answer[Value], sums: Iterable[str] = ()) -> Value:
+        """The answer's value. The page will say what it is missing, as far as these sums go."""
+        self.note(*answer.gaps_in(sums))
+        return answer.value
+
+    def needed(self, answer: Answer[Value], sums: Iterable[str] = ()) -> Value:
+        """As `noted`, for an answer without which there is no page."""
+        value = self.noted(answer, sums)
+        if set(answer.missing_sites) >= set(self.federation.members):
+            raise NoAnswer("No site gave an answer.")
+        return value
+
+    def note(self, *gaps: Gap) -> None:
+        for gap in gaps:
+            self._gaps.setdefault(gap.site if gap.loses_site else (gap.site, gap.cause, gap.sums or gap.message), gap)
+
+    def note_withheld(self, fields: Sequence[str]) -> None:
+        """For a page that shows these fields of records."""
+        for site, permission in self.noted(self.answering.ask(Member.history_permission)).items():
+            if withheld := [name for name in fields if name not in permission.fields]:
+                self.note(Gap(site, Cause.WITHHELD, f"{site} withholds {listed(withheld)}."))
+            if masked := [name for name in fields if name in permission.pseudonyms]:
+                self.note(Gap(site, Cause.PSEUDONYMS, f"{site} shows {listed(masked)} under pseudonyms of its own."))
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(self._gaps.values())
+
+    @property
+    def lost_sites(self) -> list[str]:
+        return Answer(None, tuple(self.gaps)).missing_sites
+
+    @property
+    def answering(self) -> Federation:
+        """For a second round of questions, which need not wait again for a site that is down."""
+        return self.federation.only(*(name for name in self.federation.members if name not in self.lost_sites))
+
+    def page_of(self, rows: Sequence[Value]) -> tuple[Sequence[Value], bool]:
+        """This page of a list, and whether more follows."""
+        end = self.page_number * ROWS_PER_PAGE
+        return rows[end - ROWS_PER_PAGE : end], len(rows) > end
+
+    def link(self, path: str, **parameters: object) -> str:
+        """Another page, in the same view."""
+        wanted = {"view": self.get("view"), **parameters}
+        query = urlencode({name: value for name, value in wanted.items() if value is not None})
+        return f"{path}?{query}" if query else path
+
+    def filtered(self, path: str, **changes: object) -> str:
+        """Another page, with the same filters."""
+        return self.link(path, **{**{name: self.get(name) for name in SHARED_FILTERS}, **changes})
+
+    def again(self, path: str | None = None, /, **changes: object) -> str:
+        """This very request from its first page, but for those changes."""
+        return self.link(path or self.path, **{**self.given, "page": None, **changes})
+
+    def job_link(self, site: str, job: Record, **more: object) -> str:
+        end = job.end_time and format_time(job.end_time)
+        return self.link("/job", site=site, source=job.source, id=job.job_id, end=end, **more)
+
+
+def side_by_side(federation: Federation, *questions: tuple[Sequence[str], Selection]) -> list[Answer[Totals]]:
+    """Several summaries at once."""
+    with ThreadPoolExecutor(_MAX_QUESTIONS_AT_ONCE) as threads:
+        return list(threads.map(lambda question: federation.summarize(*question), questions))

@@ -1,0 +1,174 @@
+"""Two histories that differ only outside a caller's view give that caller the same replies and notifications.
+
+What each caller may see is stated here again, apart from the policies and from View, so that the test trusts neither.
+"""
+
+import re
+import sqlite3
+from contextlib import ExitStack, closing
+from random import Random
+from xml.sax.saxutils import escape
+
+import pytest
+from lxml import etree
+
+from guacs.protocol.errors import GuacsError
+from guacs.protocol.events import Event, Topic
+from guacs.protocol.record import FIELD
+from guacs.protocol.selection import Selection
+from guacs.protocol.usage import KEYS
+from guacs.protocol.wire.namespaces import XPATH_DIALECT
+from guacs.protocol.wire.selection import selection_xml
+from guacs.protocol.wire.subscriber import Subscriber
+from tests.guacs.access.editing import NINE, add_role
+from tests.support.histories import random_record
+from tests.support.records import at
+from tests.support.site import Site
+
+MASKED = {"JobId", "EndTime", "Status", "UserName", "WallTime", "Processors", "Queue"}
+OWN = {"JobId", "EndTime", "Status", "GridId", "UserName", "ExecHost", "Memory", "Source", "ProjectName"}
+ROLES = {
+    "Nine": ["--fields", ",".join(NINE)],
+    "Own": ["--fields", ",".join(OWN), "--rows", "GridId starts-with /O=B/", "--rows", "GridId ends-with @b.example"],
+    "Masked": ["--fields", ",".join(MASKED), "--pseudonyms", "UserName", "--rows", "Queue equals long"],
+}
+# Each caller's roles, which between them hide fields, rows and names, alone and mixed
+CALLERS = [("Nine",), ("Masked",), ("Own", "Masked", "Researcher")]
+LITERALS = ["'alice'", "'bob'", "'long'", "'n1'", "'grid'", "'physics'", "'/O=A/CN=Alice'", "'failed'", "0", "4", "300"]
+# These differ between any two sites: the clock, and the random part of an encrypted cursor.
+ACCIDENTS = re.compile(r' (updated|LastUpdated)="[^"]*"|<g:Cursor>[^<]*|<muws2:CurrentTime[^<]*')
+
+
+def visible_fields(roles, record):
+    grid_id = record.grid_id or ""
+    grants = {
+        "Nine": NINE,
+        "Own": OWN if grid_id.startswith("/O=B/") or grid_id.endswith("@b.example") else set(),
+        "Masked": MASKED if record.queue == "long" else set(),
+        "Researcher": set(FIELD) if record.user_name == "alice" else set(),
+    }
+    return set().union(*(grants[role] for role in roles))
+
+
+def twin(random, roles, record):
+    """A run with the same visible values, and all else drawn again."""
+    shown = visible_fields(roles, record)
+    kept = {FIELD[name].attribute: record[FIELD[name].position] for name in shown}
+    while True:
+        other = random_record(random, record.job_id)._replace(**kept)
+        if visible_fields(roles, other) == shown and (other.start_time or other.end_time) <= other.end_time:
+            return other
+
+
+def histories(random, roles):
+    """Two lists of events with runs, corrections and running jobs. Hidden runs come and go at will."""
+    left, right = [], []
+    for number in range(120):
+        record = random_record(random, number)
+        shown = visible_fields(roles, record)
+        for events, run in ((left, record), (right, twin(random, roles, record))):
+            if not shown and random.random() < 0.5:
+                continue
+            if number % 8 == 0:
+                start = run.start_time or record.end_time if "StartTime" in shown else at(random.randrange(99))
+                events.append(Event(Topic.STARTED, run._replace(start_time=start, end_time=None, status=None)))
+                continue
+            events.append(Event.ended(run))
+            if "Disk" not in shown and random.random() < 0.3:
+                events.append(Event.ended(run._replace(disk=random.randrange(99))))
+    return left, right
+
+
+def random_predicate(random):
+    field, literal = f"g:{random.choice(list(FIELD))}", random.choice(LITERALS)
+    return random.choice(
+        [
+            *(f"{field} {operator} {literal}" for operator in ("=", "!=", ">")),
+            f"not({field})",
+            f"starts-with({field}, {literal})",
+            f"* = {literal}",
+            f"contains(., {literal})",
+            f"count(*) > {random.randrange(4, 20)}",
+            f"*[local-name() = '{field[2:]}']",
+            f"position() = last() - {random.randrange(3)}",
+        ]
+    )
+
+
+def random_request(random):
+    field, records = f"g:{random.choice(list(FIELD))}", f"//g:JobHistory[{random_predicate(random)}]"
+    filters = {"user": "bob", "queue": "short", "host": "n1", "source": "grid", "project": "physics", "since": at(0)}
+    chosen = dict(random.sample(sorted((filters | {"where": random_predicate(random)}).items()), random.randrange(2)))
+    selection = selection_xml(Selection(**chosen))
+    keys = "".join(f"<g:GroupBy>{key}</g:GroupBy>" for key in random.sample(KEYS, random.randrange(3)))
+    xpath = random.choice([records, f"count({records})", f"sum({records}/{field})", f"string({records}/*[3])"])
+    query = f'<rp:QueryExpression Dialect="{XPATH_DIALECT}">{escape(xpath)}</rp:QueryExpression>'
+    return random.choice(
+        [
+            *[f"<rp:QueryResourceProperties>{query}</rp:QueryResourceProperties>"] * 2,
+            f"<g:SummarizeUsage>{selection}{keys}</g:SummarizeUsage>",
+            f"<g:FindJobs>{selection}<g:Offset>{random.randrange(4)}</g:Offset><g:Limit>5</g:Limit></g:FindJobs>",
+        ]
+    )
+
+
+def reply(client, request):
+    try:
+        return ACCIDENTS.sub("", etree.tostring(client.connection.call(request), encoding="unicode"))
+    except GuacsError as error:
+        return f"{type(error).__name__}: {error}"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two services with one secret, so that equal names give equal pseudonyms."""
+    sites = [Site(tmp_path / name) for name in ("left", "right")]
+    with ExitStack() as stack:
+        for site in sites:
+            for role, options in ROLES.items():
+                add_role(site, role, "--subscribe", ",".join(Topic), *options)
+            with closing(sqlite3.connect(site.folder / "guacs.db")) as database, database:
+                database.execute("UPDATE site SET secret = 'abcd', resource_id = 'urn:example:twin'")
+            stack.enter_context(site)
+        yield sites
+
+
+def observed(site, roles, events, filters, requests):
+    """All that the caller gets: the messages of each subscription, and the reply to each request."""
+    client = site.client(token=site.add_caller("partner", "--role", ",".join(roles), "--user", "alice"))
+    subscriber, pull_points, seen = Subscriber(client.connection), {}, {}
+    for where in filters:
+        pull_point = subscriber.create_pull_point()
+        try:
+            subscriber.subscribe(pull_point, [], where, 600)
+            pull_points[where] = pull_point
+        except GuacsError as error:
+            seen["messages", where] = str(error)
+    site.client("Publisher").publish(events)
+    for where, pull_point in pull_points.items():
+        messages = subscriber.get_messages(pull_point, {})
+        seen["messages", where] = [(m.topic, m.value, m.old, m.sequence, m.after_gap) for m in messages]
+    return seen | {request: reply(client, request) for request in requests}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("roles", CALLERS, ids="+".join)
+def test_what_is_outside_the_view_changes_no_reply_and_no_notification(pair, roles):
+    random = Random("+".join(roles))
+    filters = [None, *sorted({random_predicate(random) for _ in range(12)})]
+    requests = [random_request(random) for _ in range(100)]
+    requests += ["<g:GetRunningJobs/>", "<rp:GetResourcePropertyDocument/>", "<g:SummarizeUsage/>"]
+    requests += [f"<g:GetChanges><g:Limit>{limit}</g:Limit></g:GetChanges>" for limit in (3, 1000)]
+
+    left, right = (
+        observed(site, roles, events, filters, requests)
+        for site, events in zip(pair, histories(random, roles), strict=True)
+    )
+
+    for asked in left:
+        assert left[asked] == right[asked], asked
+    # The comparison means something only if the histories differ, and the caller got both data and refusals.
+    assert len({reply(site.client("Operator"), "<g:SummarizeUsage/>") for site in pair}) == 2
+    assert len(left["messages", None]) > 10
+    assert sum("<g:JobId>" in left[request] for request in requests) > 12
+    assert any(left[request].startswith(("AccessDenied", "ServiceFault")) for request in requests)
