@@ -9,7 +9,7 @@ from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import TOPIC_OF_STATUS, Event, Topic
-from guacs.protocol.record import Record
+from guacs.protocol.record import FIELD, Record
 
 KIB = 1024
 MIB = 1024**2
@@ -45,6 +45,25 @@ def ended(record: Record) -> list[Event]:
 
 def started(record: Record) -> list[Event]:
     return [Event(Topic.STARTED, record)]
+
+
+def later_part(record: Record, start: datetime) -> Record:
+    """What is left of a run from that time on. Only its first part waited in the queue."""
+    return record._replace(start_time=start, submit_time=None, eligible_time=None)
+
+
+def clipped(text: str | None, field: str) -> str | None:
+    """As much of what a user typed as the field holds. The service would refuse the job for the rest."""
+    return text[: FIELD[field].kind.longest] if text else None
+
+
+def time_limit(text: str | None) -> float | None:
+    """A limit that a user typed, unless it is odd or endless."""
+    try:
+        seconds = clock_seconds(text, "the limit") if text else 0
+    except InvalidValue:
+        return None
+    return seconds if 0 < seconds < 2**31 else None
 
 
 def frozen(record: Record) -> dict[str, Any]:
