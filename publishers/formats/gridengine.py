@@ -6,81 +6,48 @@
 It records only ends.
 """
 
-import json
 import re
+from datetime import timedelta
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, Lines, LogFile
+from publishers.formats.gridengine_lines import from_columns, from_json
 from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import (
     GIB,
     KIB,
     Outcome,
-    clock_seconds,
-    count_in,
+    clipped,
     ended,
     epoch_time,
     number,
     size_bytes,
+    time_limit,
     whole,
 )
 
 
-class _Entry(NamedTuple):
-    """Under the names of accounting(5)."""
-
-    qname: str
-    hostname: str
-    group: str
-    owner: str
-    job_name: str
-    job_number: str
-    account: str
-    submission_time: str
-    start_time: str
-    end_time: str
-    failed: str
-    exit_status: str
-    ru_wallclock: str
-    ru_maxrss: str
-    project: str
-    granted_pe: str
-    slots: str
-    task_number: str
-    cpu: str
-    io: str
-    category: str
-    pe_taskid: str
-    maxvmem: str
-    deleted_by: str
-    maxrss: str
-    submit_host: str
-    submit_cmd_line: str
+class _Request(NamedTuple):
+    seconds: float | None
+    memory: int | None
+    gpus: int | None
+    gpu_model: str | None
+    memory_limits: tuple[int | None, int | None]  # virtual and resident
 
 
-_COLUMNS = (  # noqa: SIM905
-    "qname hostname group owner job_name job_number account priority submission_time start_time end_time failed "
-    "exit_status ru_wallclock ru_utime ru_stime ru_maxrss ru_ixrss ru_ismrss ru_idrss ru_isrss ru_minflt ru_majflt "
-    "ru_nswap ru_inblock ru_oublock ru_msgsnd ru_msgrcv ru_nsignals ru_nvcsw ru_nivcsw project department granted_pe "
-    "slots task_number cpu mem io category iow pe_taskid maxvmem arid ar_submission_time "
-    "job_class deleted_by maxrss maxpss submit_host cwd submit_cmd_line"  # Univa's
-).split()
-_pick = itemgetter(*map(_COLUMNS.index, _Entry._fields))
-_CATEGORY, _PE_TASK, _JOB_CLASS = map(_COLUMNS.index, ("category", "pe_taskid", "job_class"))
-_FEWEST_COLUMNS = _COLUMNS.index("maxvmem") + 1
-_PADDING = [""] * len(_COLUMNS)
-_IS_PE_TASK = re.compile(r"NONE$|\d+\.[A-Za-z]|past_usage").match
-
-_JOB_BEGINS = r"([^:\n]*:){5}\d+:[^:\n]*:-?\d+(:[\d.]+){3}:"
+# The reporting file has these lines too, after a time and a word.
+_JOB_BEGINS = r"(?!\d+:[a-z_]+:)([^:\n]*:){5,40}\d+:[^:\n]*:-?\d+(:[\d.]+){3}:"
 
 _NOTHING = ("", "NONE")
 _DEFAULT_ACCOUNTS = ("", "NONE", "sge")
-_REQUEST = re.compile(r"[ ,](\w+)=([^,\s]+)")
+_LIMITS = re.compile(r"(?<!\S)-l (\S+)")
+_GPU_COUNT = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+)(?!\d)", re.ASCII)
+_MODEL = re.compile(r"[\w.-]{1,64}")
+_ENFORCERS = ("execd@", "qmaster@")
 _MEMORY_REQUESTS = ("m_mem_free", "mem_free", "h_vmem", "s_vmem", "virtual_free", "h_rss", "h_data", "mem")
 _GPU_REQUESTS = ("gpu", "gpus", "ngpus", "num_gpu", "gpu_card")
 _AFTER_THE_JOB, _LIMIT_ENFORCED = 100, 37
@@ -101,7 +68,7 @@ class GridEngine(Format):
     def accounting(self, line: str, file: LogFile) -> Events:
         if line[0] == "#" or len(line) == 1:
             return None
-        entry = _from_json(line) if line[0] == "{" else _from_columns(line)
+        entry = from_json(line) if line[0] == "{" else from_columns(line)
         task = entry.task_number
         job = f"{entry.job_number}_{task}" if task.isdecimal() and task != "0" else entry.job_number
         cpu = number(entry.cpu, "cpu") if entry.cpu else None
@@ -116,18 +83,36 @@ class GridEngine(Format):
             return []
 
         start, end = epoch_time(entry.start_time, "start_time"), epoch_time(entry.end_time, "end_time")
-        if end is None:
-            raise InvalidValue(f"job {job} has no end time: it failed before it could start, and used nothing")
-        slots = whole(entry.slots, "slots") if entry.slots else 0
-        limit, memory_for_slot, gpus = _requests(entry.category)
-        wall = None
-        if start:
-            wall = number(entry.ru_wallclock, "ru_wallclock") if entry.ru_wallclock else (end - start).total_seconds()
-        code = whole(entry.exit_status or "0", "exit_status")
         failed = whole(entry.failed.partition(" ")[0] or "0", "failed")
-        status, reason = _outcome(
-            failed, code, entry.deleted_by not in _NOTHING, bool(limit and wall and wall >= limit)
-        )
+        wall = number(entry.ru_wallclock, "ru_wallclock") if entry.ru_wallclock else None
+        if end is None:
+            if not entry.end_time and not (start and wall):
+                raise InvalidValue(f"job {job} has no end time")
+            if not (start and wall):
+                return None  # it failed before it could start, and used nothing
+            end = start + timedelta(seconds=int(wall))
+        elif start is None:
+            if failed or not wall or wall > end.timestamp() / 2:
+                wall = None
+            else:
+                start = end - timedelta(seconds=int(wall))
+        elif wall is None:
+            wall = (end - start).total_seconds()
+        slots = whole(entry.slots, "slots") if entry.slots else 0
+        limit, memory, gpus, model, memory_limits = _requests(entry.category, slots or 1)
+        code = whole(entry.exit_status or "0", "exit_status")
+        virtual = _bytes(entry.maxvmem, 1, "maxvmem")
+        resident = _bytes(entry.maxrss, 1, "maxrss") or _bytes(entry.ru_maxrss, KIB, "ru_maxrss")
+        status, reason = spellings.COMPLETED
+        if failed or code:
+            peaks = zip((virtual, resident), memory_limits, strict=True)
+            status, reason = _outcome(
+                failed,
+                code,
+                entry.deleted_by,
+                over_time=bool(limit and wall and wall >= limit),
+                over_memory=any(peak and most and peak >= most for peak, most in peaks),
+            )
         if entry.account not in _DEFAULT_ACCOUNTS:
             project = entry.account
         else:
@@ -135,9 +120,9 @@ class GridEngine(Format):
         return ended(
             Record(
                 job_id=job,
-                job_name=entry.job_name or None,
+                job_name=clipped(entry.job_name, "JobName"),
                 user_name=entry.owner or None,
-                project_name=project or None,
+                project_name=clipped(project, "ProjectName"),
                 queue=None if entry.qname in ("", "UNKNOWN") else entry.qname,
                 from_host=None if entry.submit_host in _NOTHING else entry.submit_host,
                 exec_host=" ".join(hosts) or None,
@@ -147,48 +132,23 @@ class GridEngine(Format):
                 wall_time=wall,
                 processors=slots or None,
                 num_nodes=len(hosts) or None if tasks or slots == 1 or not parallel else None,
-                memory=_bytes(entry.maxvmem, 1, "maxvmem"),
+                memory=virtual,
                 disk=_bytes(entry.io, GIB, "io"),
                 status=status,
                 submit_time=epoch_time(entry.submission_time, "submission_time"),
                 requested_time=limit,
-                requested_memory=memory_for_slot and memory_for_slot * (slots or 1),
-                resident_memory=_bytes(entry.maxrss, 1, "maxrss") or _bytes(entry.ru_maxrss, KIB, "ru_maxrss"),
+                requested_memory=memory,
+                resident_memory=resident,
                 gpus=gpus,
                 exit_code=code if start and (code or not failed) else None,
-                command=None if entry.submit_cmd_line in _NOTHING else entry.submit_cmd_line,
+                command=None if entry.submit_cmd_line in _NOTHING else clipped(entry.submit_cmd_line, "Command"),
                 end_reason=reason,
+                gpu_model=model,
             )
         )
 
     # The reporting file and the settings beside it have the same header.
     renamed_accounting = under_any_name(accounting, rf'(#.*\n|\n)*({_JOB_BEGINS}|\{{"job_number":)')
-
-
-def _from_columns(line: str) -> _Entry:
-    cells = line.split(":")
-    if len(cells) < _FEWEST_COLUMNS:
-        raise InvalidValue(f"the line has {len(cells)} fields, where a job has {_FEWEST_COLUMNS} or more")
-    if cells[_PE_TASK] != "NONE":  # the category may hold colons, as in h_rt=1:00:00
-        spare = next((count for count, cell in enumerate(cells[_PE_TASK:]) if _IS_PE_TASK(cell)), 0)
-        cells[_CATEGORY : _CATEGORY + spare + 1] = [":".join(cells[_CATEGORY : _CATEGORY + spare + 1])]
-    if len(cells) < len(_COLUMNS):
-        cells[_JOB_CLASS:] = _PADDING
-    return _Entry._make(_pick(cells))
-
-
-def _from_json(line: str) -> _Entry:
-    try:
-        values: dict[str, Any] = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InvalidValue(f"the line is not JSON: {error}") from None
-    if "job_number" not in values:
-        raise InvalidValue("the line has no job_number")
-    for group in usage.values() if isinstance(usage := values.get("usage"), dict) else ():
-        if isinstance(group, dict):
-            values = group | values
-    values.setdefault("pe_taskid", values.get("pe_task_id"))
-    return _Entry._make(["" if (value := values.get(name)) is None else str(value) for name in _Entry._fields])
 
 
 def _bytes(text: str, unit: int, name: str) -> int | None:
@@ -198,30 +158,47 @@ def _bytes(text: str, unit: int, name: str) -> int | None:
 
 
 @lru_cache(maxsize=1024)
-def _requests(category: str) -> tuple[float | None, int | None, int | None]:
-    """The time, the memory for each slot and the GPUs in `-l h_rt=3600,mem_free=5G,gpu=1 -pe smp 4`."""
-    asked = {name: value for name, value in _REQUEST.findall(category) if value[0].isdecimal()}
-    limit = asked.get("h_rt") or asked.get("s_rt") or ""
-    memory = next((asked[name] for name in _MEMORY_REQUESTS if name in asked), "")
-    gpus = next((asked[name].partition(".")[0] for name in _GPU_REQUESTS if name in asked), "")
-    return (
-        clock_seconds(limit.replace("::", ":0:"), "h_rt") if re.fullmatch(r"[\d:.]*\d", limit) else None,
-        size_bytes(memory, base=1000 if memory[-1:].islower() else 1024),
-        count_in(gpus),
+def _requests(category: str, slots: int) -> _Request:
+    """Of a category such as `-l h_rt=3600,mem_free=5G,gpu=1 -pe smp 4`. Users type it, so an odd one costs no job."""
+    asked: dict[str, str] = {}
+    for pair in ",".join(_LIMITS.findall(category.partition("-soft ")[0])).split(","):
+        name, _, value = pair.partition("=")
+        asked.setdefault(name, value)
+
+    def size(*names: str) -> int | None:
+        for text in filter(None, map(asked.get, names)):
+            if for_slot := size_bytes(text, base=1000 if text[-1].islower() else 1024):
+                return for_slot * slots if for_slot * slots < 2**63 else None
+        return None
+
+    hard, soft = (time_limit(asked.get(name, "").replace("::", ":0:")) for name in ("h_rt", "s_rt"))
+    gpus = max(_gpus(asked.get(name, "0"), slots) for name in _GPU_REQUESTS)
+    model = asked.get("gpu_type") or asked.get("gpu_model") or ""
+    return _Request(
+        seconds=hard or soft,
+        memory=size(*_MEMORY_REQUESTS),
+        gpus=gpus or (None if any(asked.get(name, "0").strip("0.") for name in _GPU_REQUESTS) else 0),
+        gpu_model=model if gpus and _MODEL.fullmatch(model) else None,
+        memory_limits=(size("h_vmem", "s_vmem"), size("h_rss", "m_mem_free")),
     )
 
 
-def _outcome(failed: int, code: int, deleted: bool, over_limit: bool) -> Outcome:
-    if not failed and not code:
-        return spellings.COMPLETED
+def _gpus(request: str, slots: int) -> int:
+    """Where GPUs are a consumable for each slot, users ask for a share of one, as a decimal that may be cut short."""
+    amount = float(found[1]) if (found := _GPU_COUNT.match(request)) else 0.0
+    return int(amount) if amount.is_integer() else max(1, round(amount * slots))
+
+
+def _outcome(failed: int, code: int, deleted_by: str, over_time: bool, over_memory: bool) -> Outcome:
     if failed in _FAILURES:
         return _FAILURES[failed]
-    if over_limit and (failed or code in _SIGNALS):
+    if over_time and (failed or code in _SIGNALS):
         return spellings.TIMED_OUT
-    if deleted:
+    enforced = deleted_by.startswith(_ENFORCERS)
+    if deleted_by not in _NOTHING and not enforced:
         return spellings.CANCELLED
-    if failed == _LIMIT_ENFORCED:
-        return spellings.FAILED  # the line does not say which limit
+    if enforced or failed == _LIMIT_ENFORCED:
+        return spellings.OUT_OF_MEMORY if over_memory else spellings.FAILED  # the line does not say which limit
     if code in _SIGNALS:
         return spellings.SIGNALLED
     return spellings.EXITED_BADLY if code and failed in (0, _AFTER_THE_JOB) else spellings.FAILED

@@ -82,10 +82,8 @@ def test_an_empty_torque_rerun_line_after_the_end_is_no_run():
     assert only("pbs", pbs("S") + pbs("E") + "03/10/2026 13:00:12;R;41.head;\n").status == "completed"
 
 
-def test_a_grid_engine_line_with_every_time_0_is_rejected():
-    reading = read("gridengine", gridengine(40, (0, 0, 0), failed=1) + gridengine(41))
-    assert [record.job_id for record in reading.records] == ["41"]
-    assert reading.rejected == 1 and ":1: job 40 has no end time" in reading.said
+def test_a_grid_engine_line_with_every_time_0_is_ignored():
+    assert only("gridengine", gridengine(40, (0, 0, 0), failed=1) + gridengine(41)).job_id == "41"
 
 
 def test_a_suspended_job_is_charged_its_elapsed_time():

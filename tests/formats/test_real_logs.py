@@ -16,7 +16,7 @@ from tests.support.needs import shared
 
 LOGS, TRACES = shared("logs"), shared("traces")
 FORMATS = ("gridengine", "htcondor", "lsf", "pbs", "sacct", "ur")
-REFUSED = {"wynton-8.1.9": ":605: job 339 has no end time", "slurm2sql-3.psv": "has no State and no End column"}
+REFUSED = {"slurm2sql-3.psv": "has no State and no End column"}
 
 
 def ends_beside_expected(name, stem):
