@@ -22,6 +22,7 @@ PLAIN = Record(
     processors=1,
     num_nodes=1,
     status="completed",
+    gpus=0,
     exit_code=0,
     end_reason="exit",
 )
@@ -118,7 +119,7 @@ def test_a_log_of_another_format_gets_one_message(name):
         ({"Resource_List__ngpus": 4}, 4),
         ({"Resource_List__nodes": "2:ppn=8:gpus=2+1:gpus=1"}, 5),
         ({"exec_gpus": "n1-gpu/1+n1-gpu/0"}, 2),
-        ({}, None),
+        ({}, 0),
     ],
 )
 def test_pbs_gpus_are_found_wherever_a_release_puts_them(values, gpus):
