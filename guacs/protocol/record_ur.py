@@ -13,6 +13,7 @@ from guacs.protocol.record import FIELD, Record
 
 URF = "http://schema.ogf.org/urf/2003/09/urf"
 EXTENSION = "guacs:"
+RECORD_ID = "urn:guacs:"
 
 _LABEL = r"[a-zA-Z0-9][a-zA-Z0-9-]*[a-zA-Z0-9]"
 _DOMAIN_NAME = re.compile(rf"(?=.{{1,255}}$){_LABEL}(\.{_LABEL})*")
@@ -28,6 +29,8 @@ _ELEMENTS: dict[str, tuple[str, dict[str, str]]] = {
     "Network": ("Network", {"urf:storageUnit": "B"}),
     "RequestedTime": ("TimeDuration", {"urf:type": "requested"}),
     "SubmitTime": ("TimeInstant", {"urf:type": "submit"}),
+    "EligibleTime": ("TimeInstant", {"urf:type": "eligible"}),
+    "Qos": ("ServiceLevel", {"urf:type": "qos"}),
     "WallTime": ("WallDuration", {}),
     "CpuTime": ("CpuDuration", {}),
     "NumNodes": ("NodeCount", {}),
@@ -39,6 +42,7 @@ _ELEMENTS: dict[str, tuple[str, dict[str, str]]] = {
     "Queue": ("Queue", {}),
     "ProjectName": ("ProjectName", {}),
     "ExecHost": ("Host", {}),
+    "Energy": ("ConsumableResource", {"urf:units": "J", "urf:description": f"{EXTENSION}Energy"}),
 }
 
 
@@ -57,8 +61,10 @@ def _usage_record(record: Record) -> str:
         if value is not None
     }
     identity = "\n".join(texts.get(name, "") for name in ("Source", "JobId", "EndTime"))
+    if "Cluster" in texts:
+        identity += f"\n{texts['Cluster']}"
     parts = [
-        tag("RecordIdentity", urf__recordId=f"urn:guacs:{hashlib.sha256(identity.encode()).hexdigest()[:32]}"),
+        tag("RecordIdentity", urf__recordId=f"{RECORD_ID}{hashlib.sha256(identity.encode()).hexdigest()[:32]}"),
         tag("JobIdentity", leaf("LocalJobId", texts.pop("JobId", None))),
     ]
     if user := leaf("LocalUserId", texts.pop("UserName", None)) + leaf("GlobalUserName", texts.pop("GridId", None)):

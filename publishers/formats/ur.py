@@ -18,7 +18,7 @@ from typing import Any
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.markup import Element
 from guacs.protocol.record import FIELD, Record
-from guacs.protocol.record_ur import EXTENSION
+from guacs.protocol.record_ur import EXTENSION, RECORD_ID
 from publishers.formats import spellings
 from publishers.formats.base import Events, Format, LogFile, XmlElements
 from publishers.formats.renamed import under_any_name
@@ -46,7 +46,13 @@ _FIELD_OF = {
     "timeinstant ctime": "SubmitTime",
     "timeduration requested": "RequestedTime",
     "resource exitcode": "ExitCode",
+    "gpus": "Gpus",
     "resource gpus": "Gpus",
+    "timeinstant eligible": "EligibleTime",
+    "timeinstant etime": "EligibleTime",
+    "servicelevel qos": "Qos",
+    "groupattribute fqan": "Fqan",
+    f"consumableresource {EXTENSION}energy": "Energy",
     "resource pbs-jobname": "JobName",
     f"machinename {EXTENSION}source": "Source",
     **{f"resource {EXTENSION}{name.lower()}": name for name in FIELD},
@@ -66,6 +72,7 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 _RUNNING, _WAITING = ("started", "running", "suspended"), ("queued", "held")
 _HOST_NAME = re.compile(r"[\w.-]{1,128}")
+_NO_TIME = 1970  # the year of a time of 0, which some probes write for a job that never started
 _UNIT = re.compile(r"([KMGTPE]?)([Bb])")
 
 
@@ -77,11 +84,15 @@ class UsageRecords(Format):
     )
     def document(self, element: Element, file: LogFile) -> Events:
         values, others = _read(element)
+        is_ours = others.get("recordidentity", "").startswith(RECORD_ID)  # then what it lacks is unknown or withheld
+        if not is_ours:
+            _add_membership(values, others)
         for name, stand_ins in _SECOND_BEST.items():
             if name not in values and (text := next((others[key] for key in stand_ins if key in others), None)):
                 values[name] = FIELD[name].parse(text)
         if _HOST_NAME.fullmatch(machine := others.get("machinename", "")):
             values.setdefault("Source", machine)
+            values.setdefault("Cluster", machine)
         word = others.get("status", "").lower()
         if word in _WAITING:
             return None
@@ -98,7 +109,11 @@ class UsageRecords(Format):
                 end = start + timedelta(seconds=int(wall))
             except OverflowError:
                 raise InvalidValue("StartTime and WallDuration give an end after the year 9999") from None
-        return ended(record._replace(end_time=end, status=status, end_reason=record.end_reason or reason))
+        elif wall is None and start and end and start.year > _NO_TIME and not is_ours:
+            wall = (end - start).total_seconds()
+        return ended(
+            record._replace(end_time=end, wall_time=wall, status=status, end_reason=record.end_reason or reason)
+        )
 
     renamed_document = under_any_name(document, r"\s*(?=<)(?s:.*?)<(\w+:)?(Job)?UsageRecords?[\s>/]")
 
@@ -110,6 +125,18 @@ class UsageRecords(Format):
             return "completed", None
         self.warn(f"the Status {quoted(word)} is not known; its records count as failed")
         return spellings.FAILED
+
+
+def _add_membership(values: dict[str, Any], others: dict[str, str]) -> None:
+    """Gratia's VOName may be an FQAN; CAR's Group is the VO; SGAS has a Name, and a Group and Role for each FQAN."""
+    fqan = values.get("Fqan") or (others["voname"] if others.get("voname", "").startswith("/") else "")
+    if not fqan and "name" in others and "group" in others:
+        fqan = f"/{others['group'].lstrip('/')}" + (f"/Role={others['role']}" if "role" in others else "")
+    names = (others.get(key, "") for key in ("reportablevoname", "voname", "name", "group"))
+    vo = (next(filter(None, names), "") or fqan).lstrip("/").partition("/")[0]
+    for name, text in (("Vo", vo), ("Fqan", fqan)):
+        if text:
+            values.setdefault(name, FIELD[name].parse(text))
 
 
 @lru_cache(maxsize=1024)
@@ -133,6 +160,8 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
         label = (attributes.get("type") or attributes.get("description", "")).lower()
         if field := _FIELD_OF.get(name) or _FIELD_OF.get(f"{name} {label}"):
             values.setdefault(field, FIELD[field].parse(text))
+        elif name == "servicelevel" and not label:  # one with a type is a benchmark
+            values.setdefault("Qos", FIELD["Qos"].parse(text))
         elif name == "cpuduration":
             cpu[attributes.get("usagetype", "all")] = FIELD["CpuTime"].parse(text)
         elif name == "host":
