@@ -4,7 +4,8 @@
     ; Queue: 1 short
     7 120 30 3600 4 3400.5 2048 4 7200 4096 1 12 3 5 1 -1 -1 -1
 
--1 is unknown. CPU time and memory are averages for one processor.
+-1 is unknown. CPU time and memory are averages for one processor. A job with no wait time starts when it is submitted,
+and has no SubmitTime, which would claim a wait of 0.
 """
 
 import re
@@ -75,6 +76,7 @@ class Swf(Format):
             self.remember("part_ended", job, end - submitted + submit)
         processors = int(allocated) if allocated > 0 else int(asked_cpus) if asked_cpus > 0 else None
         asked_for = asked_cpus if asked_cpus > 0 else processors
+        has_submit_time = is_dated and (wait >= 0 or not ran)
         executable = None if program == _UNKNOWN else program
         if queue != _UNKNOWN:
             queue_name = header.get(f"queue {queue}", queue)
@@ -93,7 +95,7 @@ class Swf(Format):
                 wall_time=run if ran else None,
                 processors=processors,
                 status=outcome[0],
-                submit_time=datetime.fromtimestamp(int(submitted), UTC) if is_dated else None,
+                submit_time=datetime.fromtimestamp(int(submitted), UTC) if has_submit_time else None,
                 requested_time=asked_time if asked_time > 0 else None,
                 requested_memory=int(asked_memory * asked_for * KIB) if asked_memory > 0 and asked_for else None,
                 resident_memory=int(memory * processors * KIB) if memory >= 0 and processors else None,
