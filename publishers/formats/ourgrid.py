@@ -19,7 +19,8 @@ from publishers.formats.base import Events, Format, Lines, LogFile, UnreadableFi
 from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import number, whole
 
-_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),(\d{3}) \[.*?\] \S+ +([A-Z]+): \[([^\]/]+)/\w+\] (.*)")
+# The first level in the line is its own. A later one is part of a message, which may repeat what a user typed.
+_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),(\d{3}) \[(?>.*?\] \S+ +([A-Z]+): )\[([^\]/]+)/\w+\] (.*)")
 _NUMBER = r"(\d+(?:\.\d+)?(?:E-?\d+)?)"
 _ACCOUNTING = re.compile(
     rf"Received an? (aborted )?replica accounting from the user \[([^\]/]+).*? worker \[(.+?)\].*cpu={_NUMBER}, data={_NUMBER}"  # noqa: E501
