@@ -12,7 +12,7 @@ from guacs.protocol import markup
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
 from guacs.protocol.executions import Execution
-from publishers.formats.base import Format, Lines, LogFile, Unfinished, UnreadableFile, XmlElements
+from publishers.formats.base import Format, InvalidEntry, Lines, LogFile, Unfinished, UnreadableFile, XmlElements
 
 LONGEST_ENTRY = 2 << 20
 TOO_LONG = f"is longer than the limit of {LONGEST_ENTRY >> 20} MiB"
@@ -76,6 +76,8 @@ class Parser:
             return False
         except UnreadableFile:
             raise
+        except InvalidEntry as error:
+            self.reject(error.text, line, str(error))
         except InvalidValue as error:
             self.reject(item, line, str(error))
         except Exception as error:  # a format's oversight must not stop the other lines either
@@ -110,6 +112,7 @@ class LineParser(Parser):
         self.only_utf_8 = self.input.only_utf_8
         self._ends = re.compile(self.input.ends).match if self.input.ends else None
         self._begins = re.compile(self.input.begins).match if self.input.begins else None
+        self._is_cut_short = self.input.is_cut_short or (lambda entry, line: True)
         self._has_free_text = self.input.has_free_text
         self._unfinished = unfinished
 
@@ -132,7 +135,7 @@ class LineParser(Parser):
 
     def _go_on(self, line: str, number: int) -> None:
         entry = self._unfinished
-        if entry and self._begins and self._begins(line):
+        if entry and self._begins and self._begins(line) and self._is_cut_short("\n".join(entry), line):
             self.reject("\n".join(entry), number - len(entry), "the entry is cut short by the next one")
             entry.clear()
             self.lines([line], number)

@@ -47,6 +47,14 @@ class Unfinished(Exception):
         self.longest = longest
 
 
+class InvalidEntry(InvalidValue):
+    """Rejects `text` in place of the item, which has turned out to be the rest of an earlier one."""
+
+    def __init__(self, cause: str, text: str) -> None:
+        super().__init__(cause)
+        self.text = text
+
+
 class UnreadableFile(GuacsError):
     """Nothing more of this file can be understood, as when its header is ambiguous. The user gets this one message."""
 
@@ -65,14 +73,14 @@ class LogFile:
 
     def local_time(self, clock: str | datetime, after: datetime | None = None) -> datetime:
         """An ISO time, in UTC and whole seconds. In the repeated autumn hour, the first reading not before `after`."""
-        first, second = self._readings(clock)
+        first, second = self.readings(clock)
         return second if after is not None and first < after else first
 
     def local_span(
         self, start: str | datetime, end: str | datetime, elapsed: float | None = None
     ) -> tuple[datetime, datetime]:
         """A run's start and end. In the repeated autumn hour, the readings that lie nearest to `elapsed` apart."""
-        starts, ends = self._readings(start), self._readings(end)
+        starts, ends = self.readings(start), self.readings(end)
         if starts[0] is starts[1] and ends[0] is ends[1]:
             return starts[0], ends[0]
         spans = [(began, ended) for began in starts for ended in ends if began <= ended] or [(starts[0], ends[0])]
@@ -80,14 +88,15 @@ class LogFile:
 
     def logged_time(self, clock: str | datetime) -> datetime:
         """The time stamp of a line, where lines are in order: once the clock has stepped back, the second reading."""
-        first, second = self._readings(clock)
+        first, second = self.readings(clock)
         if first is second:
             return first
         time = second if first.timestamp() < self.state.get("_clock", 0) - _DISORDER_SECONDS else first
         self.state["_clock"] = time.timestamp()
         return time
 
-    def _readings(self, clock: str | datetime) -> tuple[datetime, datetime]:
+    def readings(self, clock: str | datetime) -> tuple[datetime, datetime]:
+        """The earlier and the later. Outside the repeated autumn hour they are one object."""
         try:
             time = datetime.fromisoformat(clock) if isinstance(clock, str) else clock
         except ValueError:
@@ -136,6 +145,7 @@ class Lines(Input):
 
     Where every entry spans lines, `ends` matches the start of an entry's last line. Where only some do, raise
     Unfinished. Either way a line that `begins` matches opens a new entry, so that one cut short spoils no other.
+    Where users' text can imitate such a line, it does so only if `is_cut_short(entry so far, line)`.
 
     With `command`, giving no path polls a program instead. It gets a window's bounds and returns the arguments; each
     output is read as a new file. Windows overlap. Where one command is not enough, give a `Program`.
@@ -149,6 +159,7 @@ class Lines(Input):
 
     ends: str | None = None
     begins: str | None = None
+    is_cut_short: Callable[[str, str], bool] | None = None
     command: Callable[[datetime, datetime], Sequence[str]] | type[Program] | None = None
     saved_by_people: bool = False
     has_free_text: bool = False

@@ -36,7 +36,7 @@ LONGEST_TEXT = 65_536  # a record's
 _IS_ID = re.compile(rf'[ "]*{JOB_ID}{STEP}[ "]*').fullmatch
 _STEP_ROW = re.compile(r"\d\.(?:batch|extern|0)\b")
 _IS_TOTAL = re.compile(r"(?i)\W*(grand |sub-?)?(totals?|sum)\W*").fullmatch
-_IS_UNIT = re.compile(r"\s*([(\[][^()\[\]]{1,20}[)\]])?\s*").fullmatch
+_IS_UNIT = re.compile(r"\s*([(\[][^()\[\]]{1,20}[)\]]|-)?\s*").fullmatch
 _plain_test = lru_cache(maxsize=16)(plain_test)
 
 
@@ -62,6 +62,8 @@ class Listing:
     def row(self, text: str) -> Row | None:
         """None for what holds no row, such as a header. Raises Unfinished, or InvalidValue for a damaged row."""
         columns, state = self.columns, self._state
+        if (header := state.get("header", "")).endswith(" ") and text != header and "dashes" not in state:
+            text = text.rstrip(" ")  # every line has been padded
         cells = text.split(columns.separator)
         is_simple = not columns.is_guessable or ('"' not in text and "\n" not in text and "earlier_header" not in state)
         if is_simple and len(cells) == len(columns.titles):

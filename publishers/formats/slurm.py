@@ -1,178 +1,186 @@
-"""Slurm's own logs: ends from the jobcomp/filetxt log, starts and suspensions from slurmctld.log.
-
-    [2026-12-25T12:16:01.254] sched: Allocate JobId=6 NodeList=node01 #CPUs=1 Partition=batch
-
-    JobId=4 UserId=alice(1001) GroupId=alice(1001) Name=fails JobState=FAILED Partition=batch TimeLimit=525600
-    StartTime=2026-12-25T12:15:58 EndTime=2026-12-25T12:15:59 NodeList=node01 NodeCnt=1 ProcCnt=1 WorkDir=/home/alice
-    ReservationName= Tres=cpu=1,mem=100M,node=1,billing=1 Account=kinetics QOS=normal WcKey= Cluster=example
-    SubmitTime=2026-12-25T12:15:58 EligibleTime=2026-12-25T12:15:58 DerivedExitCode=0:0 ExitCode=3:0
-
-A jobcomp entry is one line. Nothing in it is escaped, so only the fixed order of its keys tells where a name ends.
-"""
+"""Slurm's own logs: ends from the jobcomp/filetxt log, starts and suspensions from slurmctld.log."""
 
 import re
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from guacs.protocol.errors import InvalidValue
+from guacs.protocol.events import Event
 from guacs.protocol.record import Record
-from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished
+from publishers.formats import jobcomp_entries as entries
+from publishers.formats.base import Events, InvalidEntry, Lines, LogFile, Unfinished
+from publishers.formats.jobcomp_times import Times, times_of
 from publishers.formats.renamed import under_any_name
-from publishers.formats.slurm_terms import ending, hosts, time_limit, trackable, unknown_state
-from publishers.formats.spellings import FAILED, count_in, ended, started
+from publishers.formats.slurm_terms import Resources, ending, gres_gpus, hosts, resources, time_limit, unknown_state
+from publishers.formats.slurmctld import Slurmctld
+from publishers.formats.spellings import FAILED, count_in, ended, frozen, thawed
 
-_ENTRY_BEGINS = r"JobId=\d+ UserId="
-_BEFORE_NAME = re.compile(r"JobId=(\d+) UserId=([^(]*)\((\d+)\) (?:GroupId=([^(]*)\(\d+\) )?Name=", re.ASCII)
-_AFTER_NAME = re.compile(
-    r" JobState=([^ ]+) Partition=([^ ]*) TimeLimit=([^ ]+) StartTime=([^ ]+) EndTime=([^ ]+) NodeList=([^ ]*) "
-    r"NodeCnt=([0-9]+)(?: ProcCnt=([0-9]+))?"
-)
-# What Slurm has added after WorkDir since 17.11
-_LATER_KEYS = re.compile(
-    r" (Tres|Gres)=([^ ]*) Account=([^ ]*) QOS=.* SubmitTime=([^ ]+) EligibleTime=[^ ]+"
-    r"(?: ArrayJobId=(\d+) ArrayTaskId=(\d+))?(?: (?:Het|Pack)JobId=(\d+) (?:Het|Pack)JobOffset=(\d+))?"
-    r".* ExitCode=(\d+:\d+)",
-    re.ASCII,
-)
-_NO_TASK = "4294967294"
-_NO_TIME = ("Unknown", "unknown", "None")
-
-_STAMP = re.compile(r"\[?(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)?)")
-_CONTROLLER_SAYS = r"slurmctld version|_slurm_rpc_(submit|allocate|suspend)|(Allocate|Started) JobI"
-_JOB = r"JobI[dD]=(?P<job>\d+(?:[_+]\d+)?)(?: ?\(\d+\))?"
-_ALLOCATED = re.compile(
-    rf"(?:Allocate|_slurm_rpc_allocate_resources:?) {_JOB} NodeList=(?P<nodes>\S+)"
-    r"(?: #CPUs=(?P<cpus>\d+))?(?: Partition=(?P<partition>\S+))?"
-)
-_BACKFILLED = re.compile(rf"Started {_JOB}(?: in (?P<partition>\S+))? on (?P<nodes>\S+)")
-_PAUSED = re.compile(r"_slurm_rpc_suspend\((?P<action>suspend|resume)\) for (?:JobId=)?(?P<job>[\d_+]+)\S* usec")
+_ASKS_FOR_GPUS = re.compile(r" Tres=\S*gres/gpu[=:]")
+_LONGEST_NAME = 1024
+_LONGEST_ENTRY = 1 << 16  # of several lines; Slurm allows a few thousand characters of free text
+_FIRST_YEAR_OF_LATER_KEYS = "2019"  # by which sites had left the releases before 17.11
 
 
-class Slurm(Format):
-    scheduler = "slurm"
+class Slurm(Slurmctld):
+    """The latest entry waits in `state["entry"]`, since the next line may show that its end was a user's text."""
 
-    @Lines(files=("*slurmctld*",), looks_like=r"\A(?!JobId=)(?s:.*?)^\[?\d{4}-\d\d-\d\dT[\d:.+Z-]+\]? ")
-    def controller(self, line: str, file: LogFile) -> Events:
-        if not (stamp := _STAMP.match(line)):
-            return None
-        time = file.logged_time(stamp[1])
-        if pause := _PAUSED.search(line):
-            marks = self.recall("pauses", pause["job"]) or []
-            self.remember("pauses", pause["job"], [*marks, [time.timestamp(), pause["action"] == "suspend"]], most=2000)
-            return []
-        start = "JobI" in line and (_ALLOCATED.search(line) or _BACKFILLED.search(line))
-        if not start or not (nodes := hosts(start["nodes"])):
-            return None
-        cpus = start.groupdict().get("cpus")
-        return started(
-            Record(
-                job_id=start["job"],
-                queue=start["partition"],
-                exec_host=nodes,
-                start_time=time,
-                processors=count_in(cpus),
-                num_nodes=nodes.count(" ") + 1,
-            )
-        )
+    _looked_at: datetime | None = None
+    _held: Record | None = None  # saves thawing it
 
-    renamed_controller = under_any_name(
-        controller,
-        rf"{_STAMP.pattern}(?s:.*?)({_CONTROLLER_SAYS})",
-    )
+    @Lines(files=("*comp*",), looks_like=f"^{entries.BEGINS}", begins=entries.BEGINS, is_cut_short=entries.is_cut_short)
+    def completions(self, text: str, file: LogFile) -> Events:
+        if entries.opens_entry(text):
+            return self._completion(text, file)
+        whole = self._with_held_entry(text, file)
+        try:
+            return self._completion(whole, file)
+        except InvalidValue as error:
+            raise InvalidEntry(str(error), whole) from None
 
-    @Lines(files=("*comp*",), looks_like=f"^{_ENTRY_BEGINS}", begins=_ENTRY_BEGINS)
-    def completions(self, line: str, file: LogFile) -> Events:
-        head = _BEFORE_NAME.match(line)
-        if not head:
-            raise InvalidValue("the line is not a jobcomp entry, which begins with JobId, UserId, GroupId and Name")
-        entry = _after_name(line)
-        raw_id, user, uid, group = head.groups()
-        job, name = raw_id, line[head.end() : entry.start()]
-        state, partition, limit, start, end, node_list, nodes, cpus = entry.groups()
+    renamed_completions = under_any_name(completions, entries.BEGINS)
 
-        node_count = count_in(nodes)
-        account = submit = memory = gpus = None
-        exit_code = ""
-        later_at = line.rfind(" ReservationName=", entry.end())
-        if later_at > 0:
-            if not (later := _LATER_KEYS.search(line, later_at)):
-                raise InvalidValue("the entry is cut short: it has no ExitCode")
-            kind, resources, account, submit, array, task, leader, offset, exit_code = later.groups()
-            memory, gpus = trackable(resources)
-            if gpus and kind == "Gres":
-                gpus *= node_count or 0
-            if task and task != _NO_TASK:
-                job = f"{array}_{task}"
-            elif offset and leader != "0":
-                job = f"{leader}+{offset}"
+    def _completion(self, text: str, file: LogFile) -> Events:
+        entry = entries.entry_in(text, may_be_old="has_later_keys" not in file.state)
+        if not entry or not (entry.kind or self._is_old(entry, file)):
+            raise Unfinished(_LONGEST_ENTRY)
+        if entry.kind:
             file.state["has_later_keys"] = True
-        elif "has_later_keys" in file.state or not line.startswith(" WorkDir=", entry.end()):
-            raise Unfinished  # WorkDir may hold a newline
+        starts = self._settled_starts()  # which also notes this run's suspensions
+        record = self._record(entry, file)
+        earlier = starts + self._release()
+        file.state["last_job"], self._held = entry.raw_id, record
+        self.state["entry"] = {"job": entry.raw_id, "text": text, "record": record and frozen(record)}
+        return earlier
 
+    def flush(self, now: datetime | None) -> Iterable[Event]:
+        """Slurm writes an entry all at once, so the one at the end of the log is whole."""
+        self._looked_at = now
+        return self._settled_starts() + self._release()
+
+    def _release(self) -> list[Event]:
+        held = self.state.get("entry")
+        if not (held and (record := held.pop("record", None))):
+            return []
+        return ended(self._held or thawed(record))
+
+    def _with_held_entry(self, line: str, file: LogFile) -> str:
+        """A line that ends an entry but begins none is the rest of the one before."""
+        held = self.state.get("entry")
+        is_damaged_entry = "UserId=" in line and "GroupId=" in line
+        if held and held["job"] == file.state.get("last_job") and not is_damaged_entry and entries.closes_entry(line):
+            del self.state["entry"]
+            return f"{held['text']}\n{line}"
+        raise InvalidValue("the line is not a jobcomp entry, which begins with JobId, UserId, GroupId and Name")
+
+    def _is_old(self, entry: entries.Entry, file: LogFile) -> bool:
+        """Whether a line that ends in its WorkDir is a whole entry, and not one whose folder holds a newline."""
+        if entry.end < _FIRST_YEAR_OF_LATER_KEYS or "is_old" in file.state:
+            return True
+        before, later_keys, _ = file.head.partition(" ReservationName=")
+        if later_keys and before.count(" WorkDir=") <= 2:
+            return False
+        file.state["is_old"] = True
+        return True
+
+    def _record(self, entry: entries.Entry, file: LogFile) -> Record | None:
+        if entry.state == "REVOKED":  # the copy of a job that another cluster of the federation ran
+            return None
+        job = entry.job_id
         # Slurm logs a requeued run after it has put the job back in the queue.
-        outcome, code = ending("REQUEUED" if state == "PENDING" else state, exit_code)
+        outcome, code = ending("REQUEUED" if entry.state == "PENDING" else entry.state, entry.exit_code)
         if outcome is None:
-            self.warn(unknown_state(state))
+            self.warn(unknown_state(entry.state))
             outcome = FAILED
-        exec_host = hosts(node_list)
-        start_time, end_time, wall_time = None, file.logged_time(end), None
-        if exec_host and start not in _NO_TIME:
-            start_time, end_time = _span(start, end, end_time, file)
-            wall_time = (end_time - start_time).total_seconds()
-            if self.state and (pauses := self._pauses(job, raw_id)):
-                wall_time -= _seconds_paused(pauses, start_time.timestamp(), end_time.timestamp())
-        return ended(
-            Record(
-                job_id=job,
-                job_name=name or None,
-                user_name=user or uid,
-                project_name=account if account and account not in ("unknown", "(null)") else group or None,
-                queue=partition or None,
-                exec_host=exec_host,
-                start_time=start_time,
-                end_time=end_time,
-                wall_time=wall_time,
-                processors=count_in(cpus) or None if start_time else None,
-                num_nodes=node_count or None if start_time else None,
-                status=outcome[0],
-                submit_time=file.local_time(submit) if submit and submit not in _NO_TIME else None,
-                requested_time=time_limit((count_in(limit) or 0) * 60.0),
-                requested_memory=memory,
-                gpus=gpus if start_time else None,
-                exit_code=code,
-                end_reason=outcome[1],
-            )
+        if "UserId=" in entry.name:
+            self.warn(f"the name of job {job} holds the beginning of an entry; the job counts for its own user")
+        exec_host = hosts(entry.node_list)
+        times = times_of(entry, file, bool(exec_host), lambda: self.recall("repeated_hour", job) or (), self._looked_at)
+        ran, start, wall_time = times.start is not None, times.start, None
+        if ran and (entry.state == "RESIZING" or self.recall("resizes", entry.raw_id)):
+            marks = self.recall("resizes", entry.raw_id) or []
+            if times.end.timestamp() in marks:  # a size that lasted no time must not replace the one before it
+                last = Record(job_id=job, end_time=times.end, status=outcome[0], exit_code=code, end_reason=outcome[1])
+                return None if entry.state == "RESIZING" else last
+            if entry.state == "RESIZING":
+                start = self._start_of_size(entry, times, marks)
+        if start:
+            wall_time = (times.end - start).total_seconds()
+            if "pauses" in self.state:
+                wall_time -= self._seconds_suspended(job, entry.raw_id, start, times.end)
+            self._note_end(job, start)
+        nodes, cpus = count_in(entry.nodes), count_in(entry.cpus)
+        asked = resources(entry.resources) if entry.kind == "Tres" else Resources()
+        given = self._allocation(entry, asked, nodes, cpus, file) if ran else Resources()
+        return Record(
+            job_id=job,
+            job_name=entry.name[:_LONGEST_NAME] or None,
+            user_name=entry.user or entry.uid,
+            project_name=_known(entry.account) or entry.group or None,
+            queue=entry.partition or None,
+            exec_host=exec_host,
+            start_time=start,
+            end_time=times.end,
+            wall_time=wall_time,
+            processors=cpus or None if ran else None,
+            num_nodes=nodes or None if ran else None,
+            status=outcome[0],
+            submit_time=times.submit,
+            requested_time=time_limit((count_in(entry.limit) or 0) * 60.0),
+            requested_memory=asked.memory,
+            gpus=given.gpus,
+            exit_code=code,
+            end_reason=outcome[1],
+            cluster=_known(entry.cluster),
+            qos=_known(entry.qos),
+            eligible_time=times.eligible,
+            gpu_model=given.gpu_model,
+            billing=given.billing,
         )
 
-    renamed_completions = under_any_name(completions, _ENTRY_BEGINS)
+    def _allocation(
+        self, entry: entries.Entry, asked: Resources, nodes: int | None, cpus: int | None, file: LogFile
+    ) -> Resources:
+        """Tres is what was asked for. It says nothing of a job that got more, as with --exclusive."""
+        if entry.kind == "Gres":
+            gpus, model = gres_gpus(entry.resources, nodes)
+            return Resources(gpus=gpus, gpu_model=model)
+        tracks_gpus = self._tracks_gpus(entry.cluster, asked, file)
+        if asked.cpus not in (None, cpus) or asked.nodes not in (None, nodes):
+            return Resources()
+        return asked._replace(gpus=0) if asked.gpus is None and entry.resources and tracks_gpus else asked
 
-    def _pauses(self, job: str, raw_id: str) -> list[tuple[float, bool]]:
-        """The log names a job as the administrator did: by either of its ids, or by its whole array."""
-        names = {job, raw_id, job.partition("_")[0]}
-        return sorted(mark for name in names for mark in self.recall("pauses", name) or ())
+    def _tracks_gpus(self, cluster: str, asked: Resources, file: LogFile) -> bool:
+        """Slurm names a job's GPUs only where gres/gpu is in AccountingStorageTRES, as any one job with GPUs shows."""
+        known = self.state.setdefault("clusters_with_gpus", [])
+        if cluster in known:
+            return True
+        found = asked.gpus is not None
+        if not found and file.reopen and cluster not in (searched := file.state.setdefault("searched_for_gpus", [])):
+            searched.append(cluster)
+            with file.reopen() as lines:
+                with_gpus = (line for line in lines if "gres/gpu" in line and _ASKS_FOR_GPUS.search(line))
+                found = any(f" Cluster={cluster} " in line for line in with_gpus)
+        if found:
+            known.append(cluster)
+        return found
+
+    def _start_of_size(self, entry: entries.Entry, times: Times, marks: list[float]) -> datetime | None:
+        """Since 21.08, a RESIZING entry has the moment of the change as its StartTime too."""
+        job, end = entry.job_id, times.end.timestamp()
+        self._add("resizes", entry.raw_id, end)
+        if times.start != times.end:
+            return times.start
+        known = [*marks, *(self.recall("resized_starts", job) or ()), self.recall("starts", job)]
+        submitted = times.submit.timestamp() if times.submit else 0
+        if earlier := [time for time in known if time and submitted <= time <= end]:
+            return datetime.fromtimestamp(max(earlier), UTC)
+        self.warn(f"job {job} changed its size, and jobcomp does not say how long it ran before; add slurmctld.log")
+        return None
+
+    def _note_end(self, job: str, start: datetime) -> None:
+        if self.recall("starts", job) == start.timestamp():
+            self.recall("starts", job, forget=True)
 
 
-def _after_name(line: str) -> re.Match[str]:
-    """Sought from the right, since a name may look like these keys."""
-    at = len(line)
-    while (at := line.rfind(" JobState=", 0, at)) > 0:
-        if entry := _AFTER_NAME.match(line, at):
-            return entry
-    raise Unfinished  # a name may hold a newline
-
-
-def _span(start: str, end: str, logged_end: datetime, file: LogFile) -> tuple[datetime, datetime]:
-    """jobcomp has no elapsed time to settle the repeated autumn hour, but its lines are in the order of their ends."""
-    span = file.local_span(start, logged_end)
-    return span if span[0] <= span[1] else file.local_span(start, end)
-
-
-def _seconds_paused(marks: list[tuple[float, bool]], start: float, end: float) -> float:
-    total, since = 0.0, None
-    for time, suspends in marks:
-        if not start <= time <= end:
-            continue
-        if not suspends and since is not None:
-            total, since = total + time - since, None
-        elif suspends and since is None:
-            since = time
-    return total if since is None else total + end - since
+def _known(text: str) -> str | None:
+    return None if text in ("", "unknown", "(null)") else text

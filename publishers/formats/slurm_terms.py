@@ -60,25 +60,6 @@ def time_limit(seconds: float) -> float | None:
     return seconds if 0 < seconds != _A_YEAR else None
 
 
-@lru_cache(maxsize=4096)
-def trackable(tres: str) -> tuple[int | None, int | None]:
-    """The memory and GPUs in `cpu=2,mem=500M,gres/gpu=2,gres/gpu:a100=2`, or in an older `gpu:a100:2`."""
-    memory = total = None
-    by_model = 0
-    for entry in tres.split(","):
-        name, equals, amount = entry.partition("=")
-        if name == "mem":
-            memory = size_bytes(amount, bare=MIB)
-        elif name == "gres/gpu":
-            total = count_in(amount)
-        elif name.startswith("gres/gpu:"):
-            by_model += count_in(amount) or 0
-        elif not equals and name.partition(":")[0] == "gpu":
-            count = count_in(name.rpartition(":")[2])
-            by_model += 1 if count is None else count
-    return memory, total if total is not None else by_model or None
-
-
 class Resources(NamedTuple):
     cpus: int | None = None
     nodes: int | None = None

@@ -29,11 +29,13 @@ def check_htcondor_jobs(runs, jobs_file):
 def check_slurm_jobs(runs, jobs_file):
     """Returns each job's runs by its name."""
     succeeded, odd_name = _COMMON_ENDS["ok"], "simulação | JobState=FAILED\\nrun 2"
-    ends = _COMMON_ENDS | dict.fromkeys((odd_name, "burn", "paused"), succeeded)
+    forged = "a\\nJobId=999 UserId=bob(1002) GroupId=bob(1002) Name=b"
+    ends = _COMMON_ENDS | dict.fromkeys((odd_name, forged, "burn", "paused"), succeeded)
     ends |= {"sweep": [*succeeded, ("failed", "exit", 1)], "again": [("aborted", "requeued", None), *succeeded]}
     jobs = _by_name(runs, jobs_file, ends | {"cancelled": [("aborted", "cancelled", None)]})
     assert jobs[odd_name][0].job_name == odd_name.replace("\\n", "\n")
     has(jobs["burn"][0], user_name="joao", project_name="kinetics", queue="short", exec_host="node01", processors=2)
+    has(jobs[forged][0], user_name="joao", project_name="kinetics", cluster="example", qos="normal", billing=1)
     has(jobs["burn"][0], requested_time=300, requested_memory=500 * MIB)
     (paused,) = jobs["paused"]
     assert paused.wall_time <= (paused.end_time - paused.start_time).total_seconds() - 2

@@ -1,6 +1,7 @@
+import re
+
 import pytest
 
-from guacs.protocol.selection import Selection
 from tests.formats.reading import MIB, records
 from tests.formats.rig_jobs import check_slurm_jobs
 from tests.support.needs import programs
@@ -16,12 +17,18 @@ def test_publishers_follow_a_real_slurm_through_its_logs_and_through_sacct(tmp_p
 
     with site:
         client = site.client()
-        followed, polled = (list(client.records(Selection(source=source))) for source in ("logs", "polled"))
+        stored = list(client.records())
         assert client.running_jobs() == []
-    check_slurm_jobs(followed, out / "jobs.tsv")
-    (burn,) = check_slurm_jobs(polled, out / "jobs.tsv")["burn"]
+    (burn,) = check_slurm_jobs(stored, out / "jobs.tsv")["burn"]
     assert burn.cpu_time >= 0.5 and burn.resident_memory >= 50 * MIB
-    check_slurm_jobs(records("sacct", out / "sacct-all.txt", zone=BOX_ZONE), out / "jobs.tsv")
-    assert [(run.job_id, run.start_time, run.end_time) for run in followed] == [
-        (run.job_id, run.start_time, run.end_time) for run in polled
-    ]
+    for name in ("logs.log", "polled.log"):
+        said = (out / name).read_text()
+        assert re.search(r": [1-9]\d+ records.* 0 rejected", said), said
+    for log in (("slurm", out / "slurmctld.log", out / "jobcomp.log"), ("sacct", out / "sacct-all.txt")):
+        alone = records(*log, zone=BOX_ZONE)
+        check_slurm_jobs(alone, out / "jobs.tsv")
+        assert times(alone) == times(stored)
+
+
+def times(runs):
+    return {(run.job_id, run.start_time, run.end_time) for run in runs}

@@ -16,6 +16,11 @@ run_jobs_that_end_by_themselves() {
     submit bob signalled --wrap 'kill -9 $$'
     submit alice sweep --array=1-2 --wrap '[ $SLURM_ARRAY_TASK_ID = 1 ]'
     submit joao $'simulação | JobState=FAILED\nrun 2' --wrap true
+    local folder="/tmp/a ReservationName= Tres=cpu=1 Account=physics QOS=free WcKey="
+    as joao mkdir "$folder"
+    submit joao $'a\nJobId=999 UserId=bob(1002) GroupId=bob(1002) Name=b' --chdir="$folder" --wrap true
+    as joao sbatch --wrap true \
+        --partition=$'x\n[2001-01-01T00:00:00.000] sched: Allocate JobId=998 NodeList=node01 #CPUs=8' || true
     submit joao burn --partition=short --cpus-per-task=2 --mem=500 --time=5 \
         --wrap "srun perl -e '\$held = q(x) x (50 << 20); 1 while (times)[0] < 0.5; sleep 3'"
 }
@@ -47,12 +52,17 @@ run_a_job_that_is_suspended() {
     touch /tmp/resumed
 }
 
+all_ends_are_recorded() {
+    local ends
+    ends=$(sacct --allusers --noheader --starttime=now-1hour --format=End) && [[ $ends != *Unknown* ]]
+}
+
 start_accounting
 start_slurm
 start_service
-guacs publish slurm /var/log/slurm --follow --source logs --state /tmp/logs 2> /mnt/logs.log &
+guacs publish slurm /var/log/slurm --follow --state /tmp/logs 2> /mnt/logs.log &
 following=$!
-guacs publish sacct --follow --poll-interval 1 --source polled --state /tmp/polled 2> /mnt/polled.log &
+guacs publish sacct --follow --poll-interval 1 --state /tmp/polled 2> /mnt/polled.log &
 polling=$!
 
 run_jobs_that_end_by_themselves
@@ -61,8 +71,10 @@ run_a_job_that_is_suspended
 wait_until 180 queue_is_empty
 
 cp /var/log/slurm/{jobcomp,slurmctld}.log /mnt
-runs=$(grep -c ^JobId= /mnt/jobcomp.log)
-env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$runs" logs polled
+runs=$(grep -c ' DerivedExitCode=' /mnt/jobcomp.log)
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$runs" slurm
+wait_until 120 all_ends_are_recorded
 sacct --duplicates --parsable2 --jobs="$(cut -f2 /mnt/jobs.tsv | paste -sd,)" --format=ALL > /mnt/sacct-all.txt
 kill "$following" "$polling"
 wait "$following" "$polling"
+guacs publish sacct --state /tmp/polled 2>> /mnt/polled.log
