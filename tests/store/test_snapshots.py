@@ -1,6 +1,8 @@
 """A long read is one moment, and holds nothing up while its reader dawdles."""
 
 import errno
+import json
+import subprocess
 import threading
 import tracemalloc
 
@@ -11,7 +13,7 @@ from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import amendments, audit, history, snapshots
 from guacs.store.projection import Scope
 from tests.support.records import at, ended
-from tests.support.site import wait_for
+from tests.support.site import GUACS, guacs, wait_for
 from tests.support.store import store
 
 EVERYTHING = Scope(WHOLE_VIEW)
@@ -71,3 +73,18 @@ def test_a_full_temporary_folder_fails_the_read_and_does_not_shorten_it(database
     monkeypatch.setattr(snapshots.zlib, "compress", no_room)
     with pytest.raises(ServiceUnavailable, match=r"No space left.*TMPDIR"):
         list(history.records(database, EVERYTHING))
+
+
+@pytest.mark.slow
+def test_an_export_that_waits_for_its_reader_prints_the_records_of_its_start(site):
+    def publish(minutes):
+        for half in (range(3000), range(3000, 6000)):
+            site.client().publish(ended(number, end_time=at(minutes), job_name="n" * 3000) for number in half)
+
+    publish(60)
+    with subprocess.Popen([*GUACS, "query", "--to", "json"], env=site.environment(), stdout=subprocess.PIPE) as export:
+        first = json.loads(export.stdout.readline())
+        guacs("history", "delete", "--source", "cluster", "--yes", "--site", site.folder)
+        publish(180)
+        ends = [json.loads(line)["EndTime"] for line in export.stdout]
+    assert (export.returncode, ends) == (0, [first["EndTime"]] * 5999)
