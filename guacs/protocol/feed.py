@@ -82,7 +82,7 @@ class Feed:
                 if fault.kind != "ResourceUnknownFault":
                     raise
                 self._release()
-                arrived, self._after_gap = [], True
+                arrived, self._after_gap = [], True  # nothing is kept for us until we subscribe again
             ours = (each for each in arrived if each.subscription == self._subscription_id)
             fresh = list(self._of_known_topics(filter(self._is_new, ours)))
             if fresh or time.monotonic() >= deadline:

@@ -284,10 +284,10 @@ def test_a_feed_delivers_and_makes_a_lost_subscription_again(service, publish, p
     client = service.client(token=token)
     with Feed(client, ["JobFailed"], where="g:Processors = 8", listen=listen if push else None, lifetime=3) as feed:
         assert jobs(wait_for(lambda: publish_until_received("first")))[0].startswith("first")
-        lost = feed._pull_point or feed._subscription
+        lost, before = feed._pull_point or feed._subscription, feed._subscription_id
         call(lost, token, "<rl:Destroy/>" if push else "<wsnt:DestroyPullPoint/>")
-        assert wait_for(lambda: any(each.after_gap for each in publish_until_received("again")))
-        assert wait_for(lambda: [each for each in jobs(publish_until_received("again")) if each.startswith("again")])
+        again = wait_for(lambda: [each for each in publish_until_received("again") if each.subscription != before])
+        assert jobs(again)[0].startswith("again") and again[0].after_gap
 
 
 def test_a_nodes_capacity_is_a_property_and_only_a_change_is_a_message(service):
