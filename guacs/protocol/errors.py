@@ -52,7 +52,11 @@ def counted(number: int, noun: str) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest choice, or else all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word.lower()[:80], by_lower_case, n=1)
+    typed = word.lower()[:80]
+    close = get_close_matches(typed, by_lower_case, n=5)
+    # A name's first word means that name, though another may share more letters: User is UserName, not Cluster.
+    longer = [each for each in close if each.startswith(typed) and by_lower_case[each][len(typed) :][:1].isupper()]
+    nearest = longer or close
     if nearest:
         return f"did you mean {by_lower_case[nearest[0]]}?"
     return f"choose from {', '.join(by_lower_case.values())}"
