@@ -11,6 +11,7 @@ from typing import Any
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.state_files import make_private, private, replace_text, sole_use, state_home
+from guacs.protocol.unknown import known_keys
 from publishers.earlier_states import EarlierStates
 from publishers.log import Log
 from publishers.parsing import Rejection
@@ -103,8 +104,7 @@ class StateFolder:
                 try:
                     kept = json.loads(line)
                     _check_version(self.rejects_file, kept)
-                    del kept["version"]
-                    yield Rejection(**kept)
+                    yield Rejection(**known_keys(Rejection, kept))
                 except (ValueError, TypeError, KeyError) as error:
                     if strict and line.strip():
                         raise GuacsError(f"{self.rejects_file}:{number}: mend or remove this line: {error}") from None

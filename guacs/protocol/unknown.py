@@ -1,6 +1,8 @@
 """Sites upgrade at different times, so a reader passes over what a later release has added."""
 
 from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
 
 from guacs.protocol.markup import Element, leaf, local_name
 from guacs.protocol.record import Field
@@ -35,3 +37,8 @@ def known_fields(
         if skipped is not None:
             skipped.note(name)
     return known
+
+
+def known_keys(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a JSON object's members that a dataclass has a field for."""
+    return {field.name: values[field.name] for field in fields(kind) if field.name in values}

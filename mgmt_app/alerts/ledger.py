@@ -10,6 +10,7 @@ from typing import Self
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.state_files import replace_text, sole_use, state_home
+from guacs.protocol.unknown import known_keys
 from mgmt_app.alerts.alert import Alert
 from mgmt_app.answers import Answer
 from mgmt_app.federation import Federation
@@ -82,7 +83,7 @@ class Ledger:
             document = json.loads(self._path.read_bytes())
             if document["version"] > _VERSION:
                 raise GuacsError(f"{self._path} was written by a newer release of GUACS; upgrade this one")
-            return [_Entry(**entry) for entry in document["fired"]]
+            return [_Entry(**known_keys(_Entry, entry)) for entry in document["fired"]]
         except FileNotFoundError:
             return []
         except (ValueError, KeyError, TypeError):

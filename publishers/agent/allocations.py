@@ -12,7 +12,7 @@ from guacs.protocol.client import Client
 from guacs.protocol.errors import ServiceUnavailable
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.executions import AllocationParameters
-from guacs.protocol.record import Record, parse_record
+from guacs.protocol.record import FIELD, Record, parse_record
 from guacs.protocol.state_files import remove_drafts, replace_text
 from guacs.protocol.values import format_time
 from publishers.agent.recording import requests_for
@@ -83,7 +83,7 @@ class Times:
     def recall(self) -> Record:
         for path in (self._open, self._ended):
             with suppress(OSError):
-                return parse_record(json.loads(path.read_text()).items())
+                return parse_record(item for item in json.loads(path.read_text()).items() if item[0] in FIELD)
         return Record()
 
     def note(self, record: Record) -> None:

@@ -17,6 +17,8 @@ from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.record_xml import event_xml
 from guacs.protocol.samples import Sample
 from guacs.protocol.selection import Selection
+from publishers.parsing import Rejection
+from publishers.state import StateFolder
 from tests.support.newer import Newer, everywhere
 from tests.support.records import ended, event
 from tests.support.site import Site, guacs, wait_for
@@ -144,6 +146,14 @@ def test_the_service_stores_what_it_knows_of_a_newer_publisher_and_names_the_res
 def test_an_unknown_kind_of_event_is_refused_by_its_index_so_that_a_publisher_can_keep_it(service):
     with pytest.raises(InvalidEvent, match='index 1: "JobSuspended" is not a property'):
         service.client().set_properties([event_xml(run("refused")), "<g:JobSuspended/>"])
+
+
+def test_a_kept_rejection_may_have_unknown_keys(tmp_path):
+    rejection = Rejection("log", 3, "it is cut short", "JobId=3")
+    StateFolder(tmp_path, "slurm").keep([rejection])
+    [file] = tmp_path.glob("rejected*")
+    file.write_text(json.dumps({**json.loads(file.read_text()), "novelty": 1}))
+    assert list(StateFolder(tmp_path, "slurm").rejections()) == [rejection]
 
 
 @pytest.mark.parametrize(
