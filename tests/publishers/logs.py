@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -13,7 +12,7 @@ from publishers.log import Log
 from publishers.reader import Reader
 from publishers.report import Report
 from tests.support.needs import CHECKOUT
-from tests.support.site import GUACS, guacs
+from tests.support.site import guacs, start_guacs
 
 EXAMPLES = CHECKOUT / "examples" / "logs"
 ZONE = "America/Sao_Paulo"
@@ -58,8 +57,7 @@ def stored(client, source=None):
 
 
 def start_publisher(*arguments, environment, log):
-    with log.open("ab") as output:
-        return subprocess.Popen([*GUACS, "publish", *arguments], env=environment, stdout=output, stderr=output)
+    return start_guacs(["publish", *arguments], log, environment)
 
 
 class Follower:

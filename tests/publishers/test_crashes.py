@@ -7,6 +7,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.publishers.logs import append, end_of, jobcomp, start_publisher
 from tests.support.site import wait_for
 
@@ -49,6 +51,7 @@ class Scheduler:
         return self.log.with_name(f"{self.log.name}.{suffix}")
 
 
+@pytest.mark.slow
 def test_the_history_equals_the_log_after_fifty_kills(site, tmp_path):
     chance = random.Random(5)
     (tmp_path / "logs").mkdir()

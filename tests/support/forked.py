@@ -11,7 +11,9 @@ from guacs.cli import main
 
 _FORKS = multiprocessing.get_context("forkserver")
 # A child imports the main module again, which is pytest.
-_FORKS.set_forkserver_preload(["pytest", "guacs.service.commands", "guacs.service.server", "mgmt_app.web.server"])
+_FORKS.set_forkserver_preload(
+    ["pytest", "guacs.service.commands", "guacs.service.server", "mgmt_app.web.server", "publishers.publisher"]
+)
 
 
 class Forked:
