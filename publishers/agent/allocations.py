@@ -94,9 +94,10 @@ class Times:
             replace_text(path, json.dumps({name: format_time(each) for name, each in times.items() if each}))
             other.unlink(missing_ok=True)
             remove_drafts(path.parent)
+            now = path.stat().st_mtime  # by the clock of the file system, which may be another machine's
             for old in path.parent.glob("*.ended-1"):
                 with suppress(FileNotFoundError):
-                    if old.stat().st_mtime < _now().timestamp() - _SECONDS_AN_END_IS_KEPT:
+                    if old.stat().st_mtime < now - _SECONDS_AN_END_IS_KEPT:
                         old.unlink()
         except OSError as error:
             warn(f"cannot write in {path.parent}: {error.strerror}; give --state")

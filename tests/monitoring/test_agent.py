@@ -77,6 +77,7 @@ def test_the_agent_sends_each_resource_and_a_sites_own_metrics(shared_site, star
     (readings := tmp_path / "readings.txt").write_bytes(
         b"\xef\xbb\xbfinlet 21.5\r\n# a comment\r\nfan NaN\r\nrack.1 3\r\n"
     )
+    os.utime(readings, (time.time(),) * 2)  # fresh, even where the file system has another clock
     options = ["--metrics-file", readings, "--metrics-command", "echo gpu.0 87", "--metrics-command", "exit 4"]
     agent = start(
         *GUACS, "agent", "--interval", 0.5, "--host", "own", "--per-core", *options, env=shared_site.environment()
