@@ -128,7 +128,8 @@ def test_an_elapsed_field_settles_the_ambiguous_hour(elapsed, end):
 
 
 def test_the_order_of_jobcomp_lines_settles_the_ambiguous_hour():
-    log = "".join(jobcomp(start="2026-10-25T01:30:00", end=f"2026-10-25T02:{minute}:00") for minute in (55, 10))
+    ends = {41: "2026-10-25T02:55:00", 42: "2026-10-25T02:10:00"}
+    log = "".join(jobcomp(job, start="2026-10-25T01:30:00", end=end) for job, end in ends.items())
     assert [run.wall_time / 60 for run in records("slurm", log, zone=STOCKHOLM)] == [85, 100]
 
 

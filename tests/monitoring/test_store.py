@@ -11,7 +11,8 @@ from guacs.protocol.samples import Sample, SampleReceipt
 from guacs.protocol.series import combined
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store.blocks import Block
-from guacs.store.executions import Jobs, Writer, anonymise_runs, remove_runs, store_executions
+from guacs.store.executions import Jobs, Writer, remove_runs, store_executions
+from guacs.store.forgetting import forget
 from guacs.store.monitoring_tables import executions, sample_blocks
 from guacs.store.samples import expire_samples, store_samples, thin_samples
 from guacs.store.series import Window, read_series, reporting_hosts
@@ -138,12 +139,10 @@ def test_removing_a_run_takes_its_executions_and_its_own_samples_only(database):
 
 
 def test_a_forgotten_persons_executions_stay_stripped_when_published_again(database):
-    store(database, run := job("1", 0, 100))
+    store(database, job("1", 0, 100))
     named = execution("1", "0", 5, 50, application="alice.py", arguments="/home/alice", parameters={"by": "alice"})
     add_executions(database, named)
-    store(database, renamed := job("1", 0, 100, user="forgotten-1"))
-    with database.write() as connection:
-        anonymise_runs(connection, [run.record], lambda _: renamed.record)
+    renamed = job("1", 0, 100, user=forget(database, "alice"))
     add_executions(database, named)
     with database.read() as connection:
         assert "alice" not in repr(connection.execute(select(executions)).all())
