@@ -46,8 +46,10 @@ def filled(database):
     store(database, *map(Event.ended, records[:150]))
     rollups.follow_zone(database, ZONE)
     store(database, *map(Event.ended, records[150:]))
-    corrections = [random_record(seeded, r.job_id)._replace(source=r.source, end_time=r.end_time) for r in records[::3]]
-    store(database, *(Event.ended(each._replace(start_time=None)) for each in corrections))
+    # With another user as well as other hosts, it would be another job.
+    kept = ({"source": r.source, "end_time": r.end_time, "user_name": r.user_name} for r in records)
+    corrections = [random_record(seeded, number)._replace(start_time=None, **same) for number, same in enumerate(kept)]
+    assert store(database, *map(Event.ended, corrections[::3])).corrected == 100
     return database
 
 
