@@ -2,10 +2,12 @@
 
 import hmac
 import re
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -31,6 +33,7 @@ _WORD_START = re.compile(r"(?<![^\W_])\S")
 # Two readings of one time differ by a multiple of the step, and by no more than the span.
 _ZONE_STEP, _ZONE_SPAN = 900, 26 * 3600
 _FORGOTTEN = select(forgotten)
+_TIME = itemgetter(0)
 
 
 @dataclass(slots=True)
@@ -47,6 +50,36 @@ class ForgottenRun:
     end_time: int | None
 
 
+class _RunsOfJob:
+    """One JobId's forgotten runs by time, since a job that recurs has very many."""
+
+    def __init__(self) -> None:
+        self.all: list[ForgottenRun] = []
+        self.open: list[ForgottenRun] = []
+        self._by_time: list[tuple[int, ForgottenRun]] = []  # each under its start and its end
+
+    def add(self, run: ForgottenRun) -> None:
+        self.all.append(run)
+        if run.end_time is None:
+            self.open.append(run)
+        for time in filter(None, (run.start_time, run.end_time)):
+            insort(self._by_time, (time, run), key=_TIME)
+
+    def close(self, run: ForgottenRun, end: int) -> None:
+        self.open.remove(run)
+        run.end_time = end
+        insort(self._by_time, (end, run), key=_TIME)
+
+    def near(self, record: Record) -> Iterator[ForgottenRun]:
+        """Those that the record could tell of, the likeliest first."""
+        for span in (0, _ZONE_SPAN):
+            for time in filter(None, _times(record)):
+                first = bisect_left(self._by_time, time - span, key=_TIME)
+                last = bisect_right(self._by_time, time + span, key=_TIME)
+                yield from (run for _, run in self._by_time[first:last])
+        yield from self.open
+
+
 class Aliases:
     """`by_digest` has the alias for each forgotten UserName or GridId, and the time up to which it applies."""
 
@@ -54,7 +87,7 @@ class Aliases:
         self.by_digest = by_digest
         self.digest = lru_cache(maxsize=1 << 16)(lambda text: hmac.digest(key, text.encode(), "sha256").hex())
         self._words: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)  # lengths and digests, by alias
-        self._runs: defaultdict[str, list[ForgottenRun]] = defaultdict(list)
+        self._runs: defaultdict[str, _RunsOfJob] = defaultdict(_RunsOfJob)
 
     @classmethod
     def load(cls, connection: Connection, database: Database, job_ids: Iterable[str | None] | None = None) -> "Aliases":
@@ -70,7 +103,7 @@ class Aliases:
             runs = runs.where(one_of(forgotten_runs.c.job, "jobs", sqlite=is_sqlite(connection)))
             jobs = {"jobs": list({aliases.digest(job) for job in job_ids if job})}
         for row in connection.execute(runs, jobs):
-            aliases._runs[row.job].append(ForgottenRun(*row))
+            aliases._runs[row.job].add(ForgottenRun(*row))
         return aliases
 
     def trace_of(self, run: Record, alias: str) -> ForgottenRun:
@@ -82,9 +115,12 @@ class Aliases:
             job, self.digest(repr((source, cluster, start, end))), alias, source, cluster, login, start, end
         )
 
-    def runs_like(self, record: Record) -> list[ForgottenRun]:
-        known = self._runs.get(self.digest(record.job_id or ""), ()) if self._runs else ()
-        return [run for run in known if self._tells_of(record, run)]
+    def _runs_of(self, job_id: str | None) -> _RunsOfJob | None:
+        return self._runs.get(self.digest(job_id or "")) if self._runs else None
+
+    def runs_like(self, record: Record) -> Iterator[ForgottenRun]:
+        known = self._runs_of(record.job_id)
+        return (run for run in (known.near(record) if known else ()) if self._tells_of(record, run))
 
     def alias_of(self, record: Record) -> str | None:
         """None unless the run is a forgotten person's. A later run of a reused login is not."""
@@ -102,13 +138,16 @@ class Aliases:
         start, end = _times(record)
         if not (start or end) or (alias := self.alias_of(record)) is None:
             return []
-        if not (known := self.runs_like(record)):
+        if not any(self.runs_like(record)):
             trace = self.trace_of(record, alias)
-            self._runs[trace.job].append(trace)
+            self._runs[trace.job].add(trace)
             return [trace]
-        ended = [run for run in known if end and run.end_time is None]
+        if not end:
+            return []
+        known = self._runs[self.digest(str(record.job_id))]
+        ended = [run for run in known.open if self._tells_of(record, run)]
         for run in ended:  # so that the next run of its JobId is not taken for it
-            run.end_time = end
+            known.close(run, end)
         return ended
 
     def may_concern(self, job_id: str, *names: str | None) -> bool:
@@ -138,7 +177,8 @@ class Aliases:
 
     def stored_names(self, job_id: str, source: str, cluster: str) -> dict[str, Any]:
         """The JobId and Cluster under which a job is stored, where they may have held a forgotten name."""
-        for run in self._runs.get(self.digest(job_id), ()) if self._runs else ():
+        known = self._runs_of(job_id)
+        for run in known.all if known else ():
             if run.source == self.digest(source.casefold()) and (not cluster or run.cluster == self.digest(cluster)):
                 stored = self.apply(Record(job_id=job_id, cluster=cluster, user_name=run.alias))
                 return {"job_id": stored.job_id, "cluster": stored.cluster}

@@ -50,7 +50,7 @@ def chosen_allocations(database: Database, views: Views, filters: Filters) -> It
     is_filtered = filters.application is not None or filters.exit_code is not None
     while left and (some := list(islice(runs, _RUNS_AT_ONCE if is_filtered else min(left, _RUNS_AT_ONCE)))):
         with database.read() as connection:
-            jobs = Jobs(connection, (run.job_id for run, _ in some))
+            jobs = Jobs.of_runs(connection, [run for run, _ in some])
         for run, shown in some:
             allocation = _allocation(run, shown, jobs, views.executions)
             if left and (chosen := _narrowed(allocation, filters) if is_filtered else allocation):

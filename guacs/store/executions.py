@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
@@ -30,6 +30,7 @@ _FORGOTTEN = "forgotten-"
 _NAMELESS = {"application": None, "arguments": None, "parameters": None}
 _CLOCK_SLACK = 60  # an execution is timed on a node, and its job by the scheduler
 _JOBS_A_STATEMENT = 500
+_FAR_SECONDS = 2**62
 _KEY = [column.name for column in executions.primary_key]
 _JOBLESS = [
     ~exists().where(runs.c.job_id == executions.c.job_id, runs.c.source == executions.c.source)
@@ -68,23 +69,43 @@ def _key_in_cluster(row: Row) -> tuple[Any, ...]:
 
 
 class Jobs:
-    """All the runs and executions of some JobIds."""
+    """The runs and executions of some JobIds: all, or the executions that began `during` a span and their runs."""
 
-    def __init__(self, connection: Connection, job_ids: Iterable[str | None], also: Iterable[Record] = ()) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        job_ids: Iterable[str | None],
+        also: Iterable[Record] = (),
+        during: tuple[float, float] = (-math.inf, math.inf),
+    ) -> None:
         self._runs: defaultdict[_Job, dict[str | None, list[Record]]] = defaultdict(dict)  # by Cluster, in order
         self._rows: defaultdict[_Job, dict[tuple[Any, ...], dict[str, Row]]] = defaultdict(dict)
         self._owned: dict[_Job, dict[tuple[Any, ...], list[Row]]] = {}
         ids = list(set(job_ids))
         runs: list[Record] = []
+        since, until = (int(max(-_FAR_SECONDS, min(time, _FAR_SECONDS))) for time in during)
+        # Adding nothing to a column keeps the planner on the index by JobId.
+        finished = select(*RECORD_COLUMNS).where(
+            history.c.end_time + 0 >= since - _CLOCK_SLACK,
+            func.coalesce(history.c.start_time, since) <= until + _CLOCK_SLACK,
+        )
+        begun = select(executions).where(executions.c.start_time.between(since, until))
         for first in range(0, len(ids), _JOBS_A_STATEMENT):
             some = ids[first : first + _JOBS_A_STATEMENT]
-            runs += map(from_row, connection.execute(select(*RECORD_COLUMNS).where(history.c.job_id.in_(some))))
+            runs += map(from_row, connection.execute(finished.where(history.c.job_id.in_(some))))
             runs += map(from_json, connection.scalars(select(open_runs.c.start).where(open_runs.c.job_id.in_(some))))
-            for row in connection.execute(select(executions).where(executions.c.job_id.in_(some))):
+            for row in connection.execute(begun.where(executions.c.job_id.in_(some))):
                 stored = row._asdict()
                 self._rows[row.job_id, row.source].setdefault(_key_in_cluster(stored), {})[row.cluster] = stored
         for run in sorted({key_of(run): run for run in (*runs, *also)}.values(), key=_end):
             self._runs[run.job_id, run.source].setdefault(run.cluster, []).append(run)
+
+    @classmethod
+    def of_runs(cls, connection: Connection, runs: Sequence[Record]) -> "Jobs":
+        """Enough to tell these runs' executions, whether or not the runs are still stored."""
+        times = [time for run in runs for time in span_of(run)]
+        during = min(times, default=0) - _CLOCK_SLACK, max(times, default=0) + _CLOCK_SLACK
+        return cls(connection, (run.job_id for run in runs), runs, during)
 
     def merge(self, row: Row) -> tuple[Row, Row | None]:
         """The row, with what it lacks from the one of the same identity, and that one if its key was another."""
@@ -154,7 +175,8 @@ def store_executions(
         check_source(connection, {str(entry.source) for entry in entries}, writer.name)
     aliases = Aliases.load(connection, database, (entry.job_id for entry in entries))
     rows = [row | aliases.stored_names(row["job_id"], row["source"], row["cluster"]) for row in map(_row, entries)]
-    jobs = Jobs(connection, (row["job_id"] for row in rows))
+    times = [row["start_time"] for row in rows]
+    jobs = Jobs(connection, (row["job_id"] for row in rows), during=(min(times, default=0), max(times, default=0)))
     changed: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     waiting = 0
     for row in rows:
@@ -207,7 +229,7 @@ def remove_open_run(connection: Connection, job_id: str, source: str, caller: st
 
 def remove_runs(connection: Connection, runs: Sequence[Record]) -> None:
     """Delete these runs' executions, parameters and attributed samples, before or after deleting the runs."""
-    jobs = Jobs(connection, (run.job_id for run in runs), runs)
+    jobs = Jobs.of_runs(connection, runs)
     has_samples = connection.scalar(select(sample_blocks.c.start).limit(1)) is not None
     for run in runs:
         _delete(connection, jobs.rows_of(run))
@@ -217,7 +239,7 @@ def remove_runs(connection: Connection, runs: Sequence[Record]) -> None:
 
 def anonymise_runs(connection: Connection, runs: Sequence[Record], aliases: Aliases) -> None:
     """Strip what could name a person from the executions and samples of runs, which are as yet unchanged."""
-    jobs = Jobs(connection, (run.job_id for run in runs), runs)
+    jobs = Jobs.of_runs(connection, runs)
     for run in runs:
         renamed, rows = aliases.apply(run), jobs.rows_of(run)
         _delete(connection, rows)
@@ -263,7 +285,7 @@ def _blocks_of(connection: Connection, run: Record) -> list[ColumnElement[bool]]
         among(connection, sample_blocks.c.node, {node_of(host) for host in (run.exec_host or "").lower().split()}),
         sample_blocks.c.job_id == run.job_id,
         sample_blocks.c.source.in_(["", run.source]),
-        sample_blocks.c.start.between(int(start) - BLOCK_SECONDS + 1, int(min(end, 2**62))),
+        sample_blocks.c.start.between(int(start) - BLOCK_SECONDS + 1, int(min(end, _FAR_SECONDS))),
     ]
 
 
