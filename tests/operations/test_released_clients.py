@@ -3,9 +3,6 @@
 import json
 import os
 import subprocess
-import sys
-import tarfile
-import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -19,13 +16,12 @@ from guacs.protocol.record import Record
 from guacs.protocol.samples import Sample
 from guacs.protocol.selection import Selection
 from tests.publishers.logs import jobcomp
-from tests.support.needs import CHECKOUT, programs
 from tests.support.records import COMPLETE, ended
+from tests.support.release import Release
 from tests.support.site import Site, guacs, wait_for
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "ca8d2ef"
 PARTNERS = ("University", "Enterprise")
 OPENING = """
 import json, os
@@ -41,41 +37,6 @@ with feed.Feed(site) as news:
     print("subscribed", flush=True)
     print(news.receive(120)[0].value.job_id, *(each.record.job_id for each in site.running_jobs()))
 """
-
-
-class Release:
-    """Python finds the packages, and their entry points, in this folder before it finds ours."""
-
-    def __init__(self, folder):
-        [git] = programs("git")
-        archive = folder / "release.tar"
-        if subprocess.run([git, "archive", "-o", archive, RELEASE], cwd=CHECKOUT, capture_output=True).returncode:
-            pytest.skip(f"needs the commit {RELEASE}, which this copy's history lacks")
-        with tarfile.open(archive) as files:
-            files.extractall(folder, filter="data")
-        for data in ("examples", "policies", "schemas"):
-            (folder / data).rename(folder / "guacs" / data)
-        self._describe(folder)
-        self.folder = folder
-        self.python = ["env", "-C", folder, f"XDG_STATE_HOME={folder}/state", sys.executable]
-        self.guacs = [*self.python, "-m", "guacs"]
-
-    @staticmethod
-    def _describe(folder):
-        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        (metadata := folder / f"guacs-{project['version']}.dist-info").mkdir()
-        (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: guacs\nVersion: {project['version']}\n")
-        with (metadata / "entry_points.txt").open("w") as file:
-            for group, entries in project["entry-points"].items():
-                print(f"[{group}]", *(f"{name} = {target}" for name, target in entries.items()), sep="\n", file=file)
-
-    def run(self, *arguments, environment=None):
-        done = subprocess.run([*self.guacs, *arguments], env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def rows(self, *arguments, environment):
-        return [json.loads(line) for line in self.run(*arguments, "--to", "json", environment=environment).splitlines()]
 
 
 @pytest.fixture(scope="module")

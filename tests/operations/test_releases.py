@@ -24,8 +24,13 @@ MAKING_OF_THE_FIRST_RELEASE = "2026-12-25T18:02:28Z"
 
 
 @pytest.fixture(params=sorted(RELEASES.glob("*.zip")), ids=lambda path: path.stem)
-def facts(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(request.param, tmp_path)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def facts(release, tmp_path, monkeypatch):
+    shutil.unpack_archive(release, tmp_path)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("facts.json").read_text())
 
@@ -51,6 +56,23 @@ def test_a_site_and_its_publisher_carry_on(facts):
         assert [record.job_id for record in added] == ["b", "3"]
         assert added[0].queue == "q"
     guacs("policy", "test", "site")
+
+
+@pytest.mark.parametrize("kept", ["site", "backup"])
+def test_publishing_its_log_again_adds_no_record(facts, release, kept):
+    if kept == "backup":
+        shutil.rmtree("site")
+        shutil.unpack_archive(RELEASES / "backups" / release.name, "backup")
+        guacs("database", "restore", "backup", "--site", "site")
+    with Site(Path("site"), exists=True) as site:
+        client, access = site.client(token=facts["token"]), ("--url", site.url, "--token", facts["token"])
+        before = [record[:FIELDS_OF_THE_FIRST_RELEASE] for record in client.records()]
+        assert len(before) == 4
+        guacs(*PUBLISH, *access)
+        assert "2 records (0 new" in guacs(*PUBLISH, "--state", "fresh", *access).stderr
+        elsewhere = guacs(*PUBLISH, "--state", "other", "--timezone", "Europe/Berlin", *access, status=1)
+        assert elsewhere.stderr.count("is already stored") == 2
+        assert [record[:FIELDS_OF_THE_FIRST_RELEASE] for record in client.records()] == before
 
 
 def test_a_model_forecasts_as_it_did(facts):
