@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs jobs on a real HTCondor personal pool, while one publisher follows its history and another its event log.
+# Runs jobs on a real HTCondor personal pool, while a publisher follows the file of it that /mnt/followed names.
 set -euo pipefail
 
 root=/opt/guacs-htcondor # made by .ci/install-htcondor
@@ -26,6 +26,7 @@ LOCK = $pool/lock
 RUN = $pool/run
 EVENT_LOG = $pool/log/EventLog
 HISTORY = $pool/spool/history
+JOB_EPOCH_HISTORY = $pool/spool/epoch_history
 
 DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
 NETWORK_INTERFACE = 127.0.0.1
@@ -76,10 +77,8 @@ history_is_whole() {
 
 start_pool
 start_service
-guacs publish htcondor "$pool/spool/history" --follow --source history --state /tmp/history 2> /mnt/history.log &
-history=$!
-guacs publish htcondor "$pool/log/EventLog" --follow --source events --state /tmp/events 2> /mnt/events.log &
-events=$!
+guacs publish htcondor "$pool/$(< /mnt/followed)" --follow --state /tmp/state 2> /mnt/publisher.log &
+publisher=$!
 
 submit removed 'sleep 600'
 running=$job
@@ -93,7 +92,8 @@ sleep 1
 as_alice condor_rm "$running"
 
 wait_until 120 history_is_whole
-cp "$pool/spool/history" "$pool/log/EventLog" /mnt
-env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$(wc -l < /mnt/jobs.tsv)" history events
-kill "$history" "$events"
-wait "$history" "$events"
+cp "$pool"/spool/{,epoch_}history "$pool/log/EventLog" /mnt
+as_alice condor_history -json > /mnt/history.json
+env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.formats.await_runs "$(wc -l < /mnt/jobs.tsv)" htcondor
+kill "$publisher"
+wait "$publisher"
