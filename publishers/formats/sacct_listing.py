@@ -62,8 +62,9 @@ class Listing:
     def row(self, text: str) -> Row | None:
         """None for what holds no row, such as a header. Raises Unfinished, or InvalidValue for a damaged row."""
         columns, state = self.columns, self._state
-        if (header := state.get("header", "")).endswith(" ") and text != header and "dashes" not in state:
-            text = text.rstrip(" ")  # every line has been padded
+        is_padded = state.get("header", "").endswith(" ") and " " not in columns.separator and "dashes" not in state
+        if is_padded and text != state["header"]:
+            text = text.rstrip(" ")
         cells = text.split(columns.separator)
         is_simple = not columns.is_guessable or ('"' not in text and "\n" not in text and "earlier_header" not in state)
         if is_simple and len(cells) == len(columns.titles):

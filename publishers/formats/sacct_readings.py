@@ -62,8 +62,10 @@ _SHAPES = {
         "exitcode derivedexitcode": _shape(r"(?:\d+:\d+)?", ":"),
         "submit eligible start end": _shape(rf"{_TIME}|\d{{9,10}}|0|Unknown|None|N/A|", ":- "),
         "user account group cluster qos": _shape(r'[^\n"=\[\]]*'),
-        "elapsed suspended totalcpu usercpu systemcpu cputime timelimit avecpu mincpu reserved planned resvcpu "
+        "elapsed totalcpu usercpu systemcpu cputime timelimit avecpu mincpu reserved planned resvcpu "
         "plannedcpu": _shape(r"(?:\d+-)?(?:\d+:){0,2}\d+(?:\.\d+)?|UNLIMITED|INVALID|Partition_Limit|", ":-._"),
+        # It follows SubmitLine in --format=ALL, where a shell's || must not pass for an empty one.
+        "suspended": _shape(r"(?:\d+-)?(?:\d+:){0,2}\d+|INVALID|", ":-", usually=r"[\d:-]+|INVALID"),
         "alloccpus ncpus reqcpus nnodes allocnodes reqnodes ntasks elapsedraw cputimeraw uid gid priority associd "
         "qosraw wckeyid dbindex consumedenergy consumedenergyraw reqmem maxrss averss maxvmsize avevmsize maxpages "
         "avepages maxdiskread avediskread maxdiskwrite avediskwrite": _shape(r"(?:\d[\d.]*[KMGTP]?[cn?]?)?", "."),

@@ -168,3 +168,8 @@ def test_spaces_after_every_line_and_a_row_of_units_change_nothing():
     plain = "JobID|State|End|Elapsed|JobName\n41|COMPLETED|2026-03-10T13:00:00|01:00:00|work\n"
     assert records("sacct", plain.replace("\n", "  \n")) == records("sacct", plain)
     assert records("sacct", plain.replace("\n", "\n|||-|\n", 1)) == records("sacct", plain)
+
+
+def test_a_shells_or_in_a_command_is_no_empty_column():
+    row = {"SubmitLine": "sbatch --wrap a || b", "Suspended": "00:00:00", "SystemComment": "", "User": "alice"}
+    has(only("sacct", sacct(row)), command=row["SubmitLine"], user_name="alice")
