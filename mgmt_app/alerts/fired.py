@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.wire.unknown import known_keys
 from guacs.runtime.state_files import replace_text, sole_use, state_home
 from mgmt_app.alerts.alert import Alert
 from mgmt_app.federation.answers import Answer
@@ -82,7 +83,7 @@ class FiredAlerts:
             document = json.loads(self._path.read_bytes())
             if document["version"] > _VERSION:
                 raise GuacsError(f"{self._path} was written by a newer release of GUACS; upgrade this one")
-            return [_Entry(**entry) for entry in document["fired"]]
+            return [_Entry(**known_keys(_Entry, entry)) for entry in document["fired"]]
         except FileNotFoundError:
             return []
         except (ValueError, KeyError, TypeError):

@@ -12,7 +12,7 @@ from guacs.protocol.client import Client
 from guacs.protocol.errors import ServiceUnavailable
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.executions import AllocationParameters
-from guacs.protocol.record import Record, parse_record
+from guacs.protocol.record import FIELD, Record, parse_record
 from guacs.protocol.values import format_time
 from guacs.runtime.state_files import remove_drafts, replace_text
 from publishers.agent.jobs.recording import requests_for
@@ -83,7 +83,7 @@ class Times:
     def recall(self) -> Record:
         for path in (self._open, self._ended):
             with suppress(OSError):
-                return parse_record(json.loads(path.read_text()).items())
+                return parse_record(item for item in json.loads(path.read_text()).items() if item[0] in FIELD)
         return Record()
 
     def note(self, record: Record) -> None:
@@ -94,9 +94,10 @@ class Times:
             replace_text(path, json.dumps({name: format_time(each) for name, each in times.items() if each}))
             other.unlink(missing_ok=True)
             remove_drafts(path.parent)
+            now = path.stat().st_mtime  # by the clock of the file system, which may be another machine's
             for old in path.parent.glob("*.ended-1"):
                 with suppress(FileNotFoundError):
-                    if old.stat().st_mtime < _now().timestamp() - _SECONDS_AN_END_IS_KEPT:
+                    if old.stat().st_mtime < now - _SECONDS_AN_END_IS_KEPT:
                         old.unlink()
         except OSError as error:
             warn(f"cannot write in {path.parent}: {error.strerror}; give --state")
