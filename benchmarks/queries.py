@@ -22,7 +22,7 @@ from guacs.protocol.usage import Usage
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store.columns.summaries import summarize
 from guacs.store.database import Database
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.support.site import Site
 
 _BY = ("UserName", "month")

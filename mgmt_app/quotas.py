@@ -8,8 +8,9 @@ from enum import StrEnum
 
 from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import GuacsError, counted
+from guacs.protocol.measures import MEASURES
 from guacs.protocol.selection import Selection, zone_named
-from guacs.protocol.usage import SUMS, Usage
+from guacs.protocol.usage import Usage
 from mgmt_app.federation.answers import Cause, Gap, listed
 from mgmt_app.federation.settings import Quota
 from mgmt_app.federation.sites import Federation, Member
@@ -194,7 +195,7 @@ def _spent_at(member: Member, quota: Quota, groups: list[Usage]) -> tuple[Decima
     jobs = sum(group.jobs for group in groups)
     if measure == "Jobs" or not jobs:
         return Decimal(jobs), gaps
-    _require_clear(permission, list(SUMS[measure]))
+    _require_clear(permission, list(MEASURES[measure].needs))
     used = sum((group.sums[measure].value or Decimal(0) for group in groups), Decimal(0))
     if used and measure == "Charge" and (disclosure.currency or "").upper() != (quota.currency or "").upper():
         raise GuacsError(f"it charges in {disclosure.currency or 'no named currency'}, not {quota.currency}")

@@ -13,7 +13,7 @@ from guacs.runtime.options import output_option, selection_options, site_option
 if TYPE_CHECKING:
     from guacs.protocol.selection import Selection
     from guacs.site import Site
-    from guacs.store.plans.projection import Scope
+    from guacs.store.plans.scope import Scope
 
 __all__ = ["database", "forget", "history"]
 
@@ -69,24 +69,21 @@ def share(source: str, caller: str, site_folder: Path) -> None:
 @_yes_option
 def delete(site_folder: Path, selection: "Selection", yes: bool) -> None:
     """Delete a Source's records, so that its logs can be published afresh."""
-    from guacs.store.columns.summaries import summarize
     from guacs.store.history import amendments
 
     if not selection.source:
         raise click.UsageError("name the Source with --source; `guacs history sources` lists them")
     with _site(site_folder) as site:
         scope = _scope(site, selection)
-        days = summarize(site.database, scope, ["day"], selection.zone(site.zone).key)
         with site.database.read() as connection:
-            begun = [
-                start for start in amendments.open_runs_of(connection, selection.source) if scope.holds_start(start)
-            ]
-        span = f", which ended from {days[0].keys[0]} to {days[-1].keys[0]}" if days else ""
-        hours = sum(day.sums["CoreHours"].value or 0 for day in days)
-        records = counted(sum(day.jobs for day in days), "record")
-        what = f"{records}{span} ({hours:,.1f} core-hours), and {counted(len(begun), 'open run')}"
+            ended = amendments.extent(connection, scope)
+            begun = list(filter(scope.holds_start, amendments.open_runs_of(connection)))
+        zone = selection.zone(site.zone)
+        first, last = (datetime.fromtimestamp(end or 0, zone).date() for end in (ended.first_end, ended.last_end))
+        records = counted(ended.runs, "record") + (f", which ended from {first} to {last}" if ended.runs else "")
+        what = f"{records} ({ended.core_hours:,.1f} core-hours), and {counted(len(begun), 'open run')}"
         if yes:
-            amendments.delete_runs(site.database, scope, _audited(site, "history delete", scope))
+            amendments.delete_runs(site.database, scope, _audited(site, "history delete", selection))
             with site.database.write() as connection:
                 amendments.delete_open_runs(connection, begun)
     click.echo(f"Deleted {what}." if yes else f"This would delete {what}. Add --yes to do it.")
@@ -106,7 +103,7 @@ def reprice(site_folder: Path, selection: "Selection", yes: bool) -> None:
         if (price := pricing(site)) is None:
             raise GuacsError("the site has no tariffs; add [[tariffs.rates]] to guacs.toml")
         scope = _scope(site, selection)
-        entry = _audited(site, "history reprice", scope) if yes else None
+        entry = _audited(site, "history reprice", selection) if yes else None
         result = amendments.reprice(site.database, scope, price, entry)
     amounts = f"from {format_decimal(result.before)} to {format_decimal(result.after)} {site.currency}"
     what = f"{counted(result.runs, 'record')}, {amounts} in all"
@@ -219,18 +216,17 @@ def _site(folder: Path) -> "Site":
     return Site(folder)
 
 
-def _audited(site: "Site", command: str, scope: "Scope") -> int:
-    """The audit entry of a command that is about to change the scope's records."""
+def _audited(site: "Site", command: str, selection: "Selection") -> int:
+    """The audit entry of a command that is about to change the selected records."""
     from guacs.store import audit
 
-    filters = {**scope.equalities, "Host": scope.host, "Since": scope.since, "Until": scope.until}
-    request = "; ".join(f"{name}: {value}" for name, value in filters.items() if value)
+    request = "; ".join(f"{name}: {value}" for name, value in selection.in_words().items())
     with site.database.write() as connection:
         return audit.record_command(connection, command, request)
 
 
 def _scope(site: "Site", selection: "Selection") -> "Scope":
     from guacs.protocol.view import WHOLE_VIEW
-    from guacs.store.plans.projection import Scope
+    from guacs.store.plans.scope import Scope
 
-    return Scope(WHOLE_VIEW, selection.equalities, selection.host, *selection.period(site.zone))
+    return Scope.of(WHOLE_VIEW, selection, site.database, site.zone)

@@ -49,16 +49,18 @@ def forget(user: str, site_folder: Path, yes: bool) -> None:
 
 
 def _clear_files(site: "Site", user: str) -> None:
-    """Of the database, of the one that `guacs database move` left in the folder, and of a restore that was killed."""
+    """Of the database and its copies, and those left behind by `guacs database move` or by a killed restore."""
     import shutil
 
     from guacs.admin.backups import RESTORE_SCRATCH
     from guacs.site import DEFAULT_DATABASE
+    from guacs.store.columns import folders
     from guacs.store.database import Database, resolve_url
     from guacs.store.history import forgetting
 
     for scratch in site.folder.glob(f"{RESTORE_SCRATCH}*"):
         shutil.rmtree(scratch)
+    folders.remove_all(site.folder)
     try:
         site.database.compact()
         left = resolve_url(DEFAULT_DATABASE, site.folder)

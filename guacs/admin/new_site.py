@@ -9,7 +9,6 @@ from string import Template
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.wire.markup import storable
 from guacs.site import SETTINGS_FILE, SETTINGS_FORMAT
-from guacs.store.columns import rollups
 from guacs.store.database import Database
 
 
@@ -22,7 +21,6 @@ def create_site(folder: Path, name: str, zone: str, database_url: str) -> None:
         raise GuacsError("the site needs a name, such as its institution's")
     folder.mkdir(parents=True, exist_ok=True)
     database = Database.open(database_url, folder, create=True)
-    rollups.follow_zone(database, zone)
     database.close()
     if not (folder / "policies").exists():
         with as_file(files("guacs.policies")) as shipped:

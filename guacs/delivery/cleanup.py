@@ -7,7 +7,7 @@ from guacs.delivery.backlog import CURRENT_SECONDS, Backlog
 from guacs.protocol.events import Topic
 from guacs.store import subscriptions
 from guacs.store.database import Database
-from guacs.store.history import changelog
+from guacs.store.history import changelog, rewrites
 
 UNUSED_PULL_POINT_SECONDS = 24 * 3600
 
@@ -20,6 +20,7 @@ class Cleanup:
     def run(self) -> None:
         with self._database.write() as connection:
             subscriptions.remove_expired(connection, time.time() - UNUSED_PULL_POINT_SECONDS)
+            rewrites.prune(connection)
         self._bound_pull_points()
         self._prune()
 

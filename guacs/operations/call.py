@@ -13,7 +13,7 @@ from guacs.protocol.errors import counted
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import record_predicate
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 
 logger = logging.getLogger(__name__)
 
@@ -49,9 +49,8 @@ class Call:
         return self.context.gate.require(self.caller, action, name)
 
     def scope(self, view: View, selection: Selection) -> Scope:
-        since, until = selection.period(self.context.site.zone)
         predicates = (record_predicate(selection.where, view),) if selection.where else ()
-        return Scope(view, selection.equalities, selection.host, since, until, predicates)
+        return Scope.of(view, selection, self.context.database, self.context.site.zone, predicates)
 
     def counting(self, items: Iterable[Item]) -> Iterator[Item]:
         """Each counts as it leaves, so a reply that is cut short counts what had left."""

@@ -8,6 +8,8 @@ from guacs.operations.metrics import Metrics
 from guacs.operations.settings import Limits
 from guacs.operations.tariffs import pricing
 from guacs.site import Site
+from guacs.store.columns.embedded import EmbeddedColumns
+from guacs.store.columns.interface import Columns
 from guacs.store.health import WriteProbe
 from guacs.store.monitoring.prometheus import Prometheus
 from guacs.store.monitoring.settings import SampleSettings
@@ -26,6 +28,7 @@ class Context:
         self.database = database = site.database
         database.read_seconds = self.limits.query_seconds
         self.write_probe = WriteProbe(database)
+        self.columns: Columns = EmbeddedColumns(database, site.folder, self.limits.sum_megabytes)
         self.gate = Gate(site)
         self.metrics = Metrics(database)
         self.backlog = Backlog(database, self.gate, notifications.backlog_hours)

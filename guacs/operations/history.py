@@ -40,7 +40,9 @@ def query(
 ) -> Iterator[Record | str]:
     """`others` and the results are as for `evaluate`."""
     view = require_a_reader(call)
-    results = evaluate(xpath, prefixes, call.context.database, call.scope(view, selection), others)
+    results = evaluate(
+        xpath, prefixes, call.context.database, call.scope(view, selection), others, call.context.columns
+    )
     fields = named_fields(xpath, prefixes)
     call.fields = view.fields if fields is None else fields
     return call.counting(results)

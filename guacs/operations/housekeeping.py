@@ -10,7 +10,7 @@ from guacs.delivery.cleanup import Cleanup
 from guacs.operations.context import Context
 from guacs.operations.retention import Expiry
 from guacs.protocol.errors import GuacsError
-from guacs.store.columns import rollups
+from guacs.store.columns.follower import Follower
 from guacs.store.monitoring.samples import DAY, expire_samples, thin_samples
 
 logger = logging.getLogger(__name__)
@@ -21,16 +21,16 @@ _PAUSE_FOR_WRITERS = 0.05
 
 @contextmanager
 def background_work(context: Context) -> Iterator[None]:
-    """Send notifications and keep house for the length of the block. The context is closed afterwards."""
-    housekeeper, zone = Housekeeper(context), context.site.zone.key
-    if rollups.follow_zone(context.database, zone):
-        logger.info("rebuilt the daily and monthly sums for the time zone %s", zone)
+    """Send notifications, feed the columnar copy and keep house during the block, which then closes the context."""
+    housekeeper, follower = Housekeeper(context), Follower(context.columns)
+    follower.start()
     context.dispatcher.start()
     housekeeper.start()
     try:
         yield
     finally:
         housekeeper.stop()
+        follower.stop()
         context.dispatcher.stop()
         context.gate.close()
 

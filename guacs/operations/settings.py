@@ -12,6 +12,7 @@ class Limits:
     events_a_request: int = 10_000
     query_seconds: float = 30
     subscriptions_a_caller: int = 200
+    sum_megabytes: int = 384
     reads_a_caller: int = 4  # at once; more wait their turn
 
     def __post_init__(self) -> None:

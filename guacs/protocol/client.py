@@ -12,7 +12,7 @@ from guacs.protocol.errors import InvalidEvent
 from guacs.protocol.events import JOB_HISTORY, Checkpoint, Event, Reading, Receipt
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import EVERYTHING, Selection
-from guacs.protocol.usage import Summary
+from guacs.protocol.usage import CountAt, Summary
 from guacs.protocol.wire.capacity import capacity_xml, read_capacity
 from guacs.protocol.wire.changes import read_change_page, read_running_job
 from guacs.protocol.wire.connection import Connection
@@ -127,10 +127,22 @@ class Client:
         request = tag("g:FindJobs", selection_xml(selection) + options)
         return map(read_record, self.connection.elements(JOB_HISTORY, request))
 
-    def summarize(self, by: Sequence[str] = (), selection: Selection = EVERYTHING) -> Summary:
-        """Usage grouped by some of `guacs.protocol.usage.KEYS`. With no key there is one group, even of no jobs."""
-        keys = "".join(leaf("g:GroupBy", key) for key in by)
-        return read_summary(self.connection.call(tag("g:SummarizeUsage", selection_xml(selection) + keys)))
+    def summarize(
+        self,
+        by: Sequence[str] = (),
+        selection: Selection = EVERYTHING,
+        *,
+        measures: Sequence[str] = (),
+        count_at: CountAt = "run",
+        total: bool = False,
+    ) -> Summary:
+        """Usage grouped by some keys. With no key there is one group, even of no jobs.
+
+        With no `measures` it gives the usual ones. Asking for just those that are needed is quicker.
+        """
+        parts = [*(leaf("g:GroupBy", key) for key in by), *(leaf("g:Measure", name) for name in measures)]
+        parts += [leaf("g:CountAt", count_at), leaf("g:Total", total)]
+        return read_summary(self.connection.call(tag("g:SummarizeUsage", selection_xml(selection) + "".join(parts))))
 
     def running_jobs(self) -> list[RunningJob]:
         return list(map(read_running_job, self.connection.elements("RunningJob", "<g:GetRunningJobs/>")))

@@ -18,6 +18,9 @@ FIELD_OF_FILTER = {
     "source": "Source",
     "command": "Command",
 }
+# One value, or any of several
+Filter = str | tuple[str, ...] | None
+
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(-\d\d)?")
 
 
@@ -25,30 +28,40 @@ _YEAR_OR_MONTH = re.compile(r"(\d{4})(-\d\d)?")
 class Selection:
     """The runs that meet every filter given.
 
-    `since` (inclusive) and `until` (exclusive) bound EndTime. Where they have no zone they are in `timezone`, else in
-    the site's zone. `host` is any one of ExecHost. `where` is an XPath predicate on a record, with `g` bound.
+    `since` (inclusive) and `until` (exclusive) bound a record's EndTime, and clip usage. Where they have no zone they
+    are in `timezone`, else in the site's zone. `host` is any one of ExecHost. `cluster` is Cluster, else Source. `unit`
+    takes in the units below it. `where` is an XPath predicate on a record, with `g` bound.
     """
 
-    job: str | None = None
-    name: str | None = None
-    user: str | None = None
-    grid_id: str | None = None
-    project: str | None = None
-    queue: str | None = None
-    status: str | None = None
-    source: str | None = None
-    command: str | None = None
-    host: str | None = None
+    job: Filter = None
+    name: Filter = None
+    user: Filter = None
+    grid_id: Filter = None
+    project: Filter = None
+    queue: Filter = None
+    status: Filter = None
+    source: Filter = None
+    command: Filter = None
+    host: Filter = None
+    cluster: Filter = None
+    unit: Filter = None
     since: datetime | None = None
     until: datetime | None = None
     timezone: str | None = None
     where: str | None = None
 
     @property
-    def equalities(self) -> dict[str, str]:
-        """The value that each filtered field must have."""
-        values = {name: getattr(self, attribute) for attribute, name in FIELD_OF_FILTER.items()}
-        return {name: value for name, value in values.items() if value is not None}
+    def equalities(self) -> dict[str, tuple[str, ...]]:
+        """The values that each filtered field may have."""
+        values = {name: choices(getattr(self, attribute)) for attribute, name in FIELD_OF_FILTER.items()}
+        return {name: value for name, value in values.items() if value}
+
+    def in_words(self) -> dict[str, str]:
+        """The filters that are set, for people."""
+        named = {name: getattr(self, name.lower()) for name in ("Host", "Cluster", "Unit")}
+        words = {name: " or ".join(choices(value)) for name, value in (self.equalities | named).items()}
+        words |= {"Since": str(self.since or ""), "Until": str(self.until or ""), "Where": self.where or ""}
+        return {name: text for name, text in words.items() if text}
 
     def zone(self, default: ZoneInfo) -> ZoneInfo:
         return zone_named(self.timezone) if self.timezone else default
@@ -66,6 +79,10 @@ class Selection:
 
 
 EVERYTHING = Selection()
+
+
+def choices(value: Filter) -> tuple[str, ...]:
+    return () if value is None else (value,) if isinstance(value, str) else tuple(value)
 
 
 def zone_named(name: str) -> ZoneInfo:

@@ -47,7 +47,7 @@ from guacs.store.plans.conditions import (
     StartsWith,
     Within,
 )
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from guacs.store.plans.values import Constant, FieldText, Joined, Length, Numeral, Numeric, Quantity, String, Words
 from guacs.store.rows import from_seconds, to_row, to_seconds
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
+from sqlalchemy import Connection
+
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Record
 from guacs.protocol.view import View
@@ -13,7 +15,7 @@ from guacs.query.arithmetic import NotCompilable
 from guacs.query.checks import check
 from guacs.query.conditions import Compiler, require_fit
 from guacs.query.document import CLOSING, OPENING, Document
-from guacs.query.folding import Folder, exactly
+from guacs.query.folding import Folder
 from guacs.query.narrowing import narrowed
 from guacs.query.parser import parse
 from guacs.query.program import Program
@@ -32,28 +34,35 @@ from guacs.query.syntax import (
     parts_of,
     predicates_of,
 )
+from guacs.store.columns.interface import Columns
 from guacs.store.database import Database
 from guacs.store.history.runs import records
-from guacs.store.plans.projection import Predicate, Scope
-from guacs.store.plans.totals import Totals, count_from_rollups
+from guacs.store.plans.scope import Predicate, Scope
+from guacs.store.plans.totals import Totals
 
 _EVERY_PROPERTY = ((Step("child", ANY_ELEMENT),), (Step("child", ANY_NODE),))
 _SHORT_TEXT = 2000
 
 
 def evaluate(
-    xpath: str, namespaces: Mapping[str, str], database: Database, scope: Scope, others: Mapping[str, Callable[[], str]]
+    xpath: str,
+    namespaces: Mapping[str, str],
+    database: Database,
+    scope: Scope,
+    others: Mapping[str, Callable[[], str]],
+    columns: Columns | None = None,
 ) -> Iterator[Record | str]:
     """Whole records as Records, and anything else as XML that uses the prefix `g`.
 
     The document holds the scope's records and then `others`: by Clark name, a function that gives each other
     property's XML or raises AccessDenied. The context node is the root element.
+    A count or a sum that stands alone comes from `columns`, if they are given.
     """
     expression = parse(xpath, namespaces)
     document = Document(scope.view, others)
     check(expression, scope.view, document)
     selector = Selector(scope, document)
-    expression = _folded(simplified(expression), database, selector)
+    expression = _folded(simplified(expression), database, columns, selector)
     if isinstance(expression, Number):
         return iter([value_xml(expression.value if expression.exact is None else expression.exact)])
     if isinstance(expression, Path) and not expression.start and steps_from_root(expression) in _EVERY_PROPERTY:
@@ -91,13 +100,14 @@ def record_predicate(xpath: str, view: View) -> Predicate:
     return condition
 
 
-def _folded(expression: Expression, database: Database, selector: Selector) -> Expression:
-    if isinstance(expression, Call) and expression.name == "count":
-        with suppress(NotCompilable):
-            if (count := count_from_rollups(database, selector.select(*expression.arguments).scope)) is not None:
-                return exactly(count)
-    with database.read() as connection:
+def _folded(expression: Expression, database: Database, columns: Columns | None, selector: Selector) -> Expression:
+    def fold(connection: Connection) -> Expression:
         return Folder(selector, Totals(connection, database.read_seconds)).fold(expression)
+
+    if columns and isinstance(expression, Call) and expression.name in ("count", "sum"):
+        return columns.ask(fold)
+    with database.read() as connection:
+        return fold(connection)
 
 
 def _is_cheap(expression: Expression) -> bool:

@@ -22,7 +22,7 @@ from guacs.query.reach import Place, Reach
 from guacs.query.worker import TOO_LARGE
 from guacs.store.database import Database
 from guacs.store.history.runs import records
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from guacs.store.plans.totals import Totals
 
 MAX_RECORDS = 100_000

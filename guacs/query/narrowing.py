@@ -8,7 +8,7 @@ from guacs.query.conditions import any_of, conjuncts, require_fit
 from guacs.query.selections import Selected
 from guacs.query.syntax import DOWNWARD, HISTORY, Expression, Operation, Step, is_positional
 from guacs.store.plans.conditions import AllOf, Positioned
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 
 
 def narrowed(scope: Scope, entries: list[Step | None]) -> Scope:

@@ -30,7 +30,7 @@ from guacs.query.syntax import (
     rebuilt,
 )
 from guacs.store.plans.conditions import AllOf, Condition, Present
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 
 _NAMED_HISTORY = Operation("=", (Call("local-name", (CONTEXT,)), Literal(str(HISTORY.local))))
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import ssl
 import sys
@@ -46,6 +47,7 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
             f"plain HTTP on {host} would show tokens and records to the network; "
             "give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that adds TLS"
         )
+    os.umask(0o077)  # DuckDB makes files of its own
     context = Context(site)
     config = _config(application(context), tls)
     listener = address.listen()

@@ -17,7 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable, needs_extra
 from guacs.store import schema, tables
-from guacs.store.dialects import check_sqlite, execute_past_variable_limit, local_hour
+from guacs.store.dialects import check_sqlite, execute_past_variable_limit
 
 _LOCK_WAIT_SECONDS = 60
 _STEPS_BETWEEN_CLOCK_CHECKS = 1_000_000
@@ -208,7 +208,6 @@ def _engine(url: URL, *, cache_kb: int = 2000, **pool: int) -> Engine:
         def prepare(driver: sqlite3.Connection, _: object) -> None:
             for pragma in ("journal_mode=WAL", "synchronous=FULL", f"cache_size=-{cache_kb}", _CHECKPOINTS):
                 driver.execute(f"PRAGMA {pragma}")
-            driver.create_function("local_hour", 2, local_hour, deterministic=True)
 
         return engine
     try:

@@ -1,13 +1,11 @@
-"""The little that SQLite and PostgreSQL do differently."""
+"""The little that SQLite, PostgreSQL and DuckDB do differently."""
 
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from sqlalchemy import (
     ARRAY,
@@ -21,7 +19,6 @@ from sqlalchemy import (
     Text,
     any_,
     bindparam,
-    cast,
     func,
     literal,
     select,
@@ -31,8 +28,6 @@ from guacs.protocol.errors import GuacsError
 
 MIN_SQLITE = (3, 26)
 _ROWS_PER_STATEMENT = 100
-_QUARTER_HOUR = 900
-_UNABBREVIATED = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 # SQLite takes NaN as NULL. For each None, sqlite3 would first search for an adapter, at ten times the cost.
 _SQLITE_NULL = float("nan")
 
@@ -69,23 +64,8 @@ def execute_past_variable_limit(cursor: sqlite3.Cursor, statement: str, values: 
     return True
 
 
-def local_hour(time: int, zone: str) -> int:
-    """A time as YYYYMMDDHH on the zone's clocks."""
-    return _local_hour(time // _QUARTER_HOUR, zone)
-
-
-@lru_cache(maxsize=4096)
-def _local_hour(quarter: int, zone: str) -> int:
-    local = datetime.fromtimestamp(quarter * _QUARTER_HOUR, ZoneInfo(zone))
-    return ((local.year * 100 + local.month) * 100 + local.day) * 100 + local.hour
-
-
-def local_hour_sql(connection: Connection, time: ColumnElement[Any], zone: str) -> ColumnElement[int]:
-    if is_sqlite(connection):
-        return func.local_hour(time, zone, type_=BigInteger)
-    # PostgreSQL takes CET, EET, MET and WET for abbreviations, with no summer time. These names share their rules.
-    name = _UNABBREVIATED.get(zone, zone)
-    return cast(func.to_char(func.timezone(name, func.to_timestamp(time)), "YYYYMMDDHH24"), BigInteger)
+def is_duckdb(connection: Connection) -> bool:
+    return connection.dialect.name == "duckdb"
 
 
 def contains(connection: Connection, text: ColumnElement[Any], part: ColumnElement[Any] | str) -> ColumnElement[bool]:

@@ -18,7 +18,7 @@ COMMAND = "database restore"
 # These go back in time. A test holds every other table to be the audit log, or one of `revocations`.
 REWOUND_TABLES = {
     *("site", "history", "open_runs", "changes", "executions", "capacities", "sample_blocks", "host_days"),
-    *("daily_totals", "clock_totals", "daily_usage", "monthly_usage", "daily_hosts", "monthly_hosts", "write_probe"),
+    *("rewrites", "installations", "projects", "project_leads", "write_probe"),
 }
 
 

@@ -20,9 +20,9 @@ site = Table(
     Column("secret", TEXT, nullable=False),
     Column("last_change", BigInteger, nullable=False),
     Column("restored", BigInteger, nullable=False),  # where the changes resumed after the latest restore
-    Column("rollup_zone", TEXT, nullable=False),
     Column("erasures", BigInteger, nullable=False),  # how often stored runs were anonymised
     Column("renamings", BigInteger, nullable=False),  # and how often that changed a JobId or Cluster
+    Column("oldest_copy", BigInteger, nullable=False),  # a columnar copy from before this change cannot catch up
 )
 
 # A run's id is that of the change that added it. Durations are milliseconds and Charge is millionths.
@@ -45,6 +45,7 @@ history = Table(
     ),
     Index("history_order", "end_time", "job_id"),
     Index("history_user", "user_name", "end_time"),
+    Index("history_source", "source", "end_time"),
 )
 
 # Starts and progress are kept apart, because only the start feeds the history.
@@ -69,6 +70,15 @@ changes = Table(
     Column("notify", Boolean, nullable=False),
     Column("new", Text),
     Column("old", Text),
+)
+
+# The part of the change log that only columnar copies read: which stored runs a change corrected or removed
+rewrites = Table(
+    "rewrites",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", BigInteger, nullable=False),
+    Column("run_ids", Text, nullable=False),
 )
 
 source_writers = Table(
@@ -148,48 +158,16 @@ subscriptions = Table(
     Column("offered_sequence", BigInteger),
 )
 
-TALLIES = (
-    "jobs",
-    "completed",
-    "failed",
-    "aborted",
-    "core_ms",
-    "core_runs",
-    "cpu_ms",
-    "cpu_runs",
-    "gpu_ms",
-    "gpu_runs",
-    # In two parts, so that no real total overflows
-    "charge_units",
-    "charge_millionths",
-    "charge_runs",
-    "wall_ms",
-    "wall_runs",
-    "wait_ms",
-    "wait_runs",
-    "measured_cpu_ms",
-    "measured_core_ms",
-    "measured_runs",
+# `since` is an ISO date, or empty for always. Decimals are text, so they stay as they were typed.
+installations = Table(
+    "installations",
+    metadata,
+    *(Column(name, TEXT, primary_key=True) for name in ("cluster", "since")),
+    *(Column(name, BigInteger) for name in ("cores", "gpus")),
+    *(Column(name, Text) for name in ("hepscore", "pue", "carbon")),
 )
 
-
-def _rollup(name: str, *keys: str) -> Table:
-    """`period` is local time as YYYYMMDDHH, with 0 in the digits that the roll-up does not tell apart."""
-    return Table(
-        name,
-        metadata,
-        Column("period", BigInteger, primary_key=True, autoincrement=False),
-        Column("digest", BigInteger, primary_key=True, autoincrement=False),  # of the keys, which may be long or NULL
-        *(Column(key, TEXT) for key in keys),
-        *(Column(tally, BigInteger, nullable=False) for tally in TALLIES),
-        sqlite_with_rowid=False,
-    )
-
-
-_WHO = ("source", "user_name", "grid_id", "project_name", "queue")
-daily_totals = _rollup("daily_totals", "source")
-clock_totals = _rollup("clock_totals", "source")
-monthly_usage = _rollup("monthly_usage", *_WHO)
-daily_usage = _rollup("daily_usage", *_WHO)
-monthly_hosts = _rollup("monthly_hosts", "source", "host")
-daily_hosts = _rollup("daily_hosts", "source", "host")
+projects = Table("projects", metadata, Column("name", TEXT, primary_key=True), Column("unit", TEXT))
+project_leads = Table(
+    "project_leads", metadata, *(Column(name, TEXT, primary_key=True) for name in ("project", "login"))
+)

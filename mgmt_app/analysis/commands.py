@@ -72,7 +72,7 @@ def analyze(
         looked_at = len(allocations)
     allocations.reverse()
     if selection.job and not looked_at:
-        raise GuacsError(f"no job {quoted(selection.job)} matches, among those that you may see")
+        raise GuacsError(f"no job {quoted(str(selection.job))} matches, among those that you may see")
     if idle:
         write_rows(*tables.idle_table(waste.idle_allocations(allocations)), to)
     elif unbalanced:

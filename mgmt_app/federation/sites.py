@@ -18,9 +18,9 @@ from typing import NamedTuple, Self
 from guacs.protocol.client import Client
 from guacs.protocol.disclosure import Disclosure, Permission
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, LimitExceeded, ServiceUnavailable
+from guacs.protocol.keys import TIME_KEYS
 from guacs.protocol.record import Record
 from guacs.protocol.selection import EVERYTHING, Selection
-from guacs.protocol.usage import TIME_KEYS
 from mgmt_app.federation.answers import Answer, Cause, Gap, Value, listed
 from mgmt_app.federation.file import read_federation_file, site_named
 from mgmt_app.federation.relay import relayed

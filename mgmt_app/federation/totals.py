@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from guacs.protocol import usage
+from guacs.protocol import keys as site_keys
 from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.usage import HOST_KEY, SUMS, Summary, Usage, field_of_key
+from guacs.protocol.keys import HOST_KEY
+from guacs.protocol.measures import DEFAULT_MEASURES, MEASURES
+from guacs.protocol.usage import Summary, Usage
 from mgmt_app.federation.answers import Cause, Gap, listed
 
 SITE_KEY = "site"
-KEYS = (SITE_KEY, *usage.KEYS)
+KEYS = (SITE_KEY, *site_keys.KEYS)
+SUMS = {name: MEASURES[name].needs for name in DEFAULT_MEASURES}
 _CHARGE, _USER, _GRID_ID = "Charge", "UserName", "GridId"
 
 
@@ -79,11 +82,15 @@ class SiteSummary(NamedTuple):
 _Part = tuple[SiteSummary, Usage]
 
 
+def field_of_key(key: str) -> str:
+    return site_keys.KEYS[key].fields[-1]
+
+
 def key_named(name: str) -> str:
     if name.strip().lower() == SITE_KEY:
         return SITE_KEY
     try:
-        return usage.key_named(name)
+        return site_keys.key_named(name)
     except InvalidValue:
         choices = ("user", "project", *KEYS)
         raise InvalidValue(f"{quoted(name)} is not a key to group by; {suggestion(name, choices)}") from None

@@ -5,10 +5,9 @@ from decimal import Decimal
 
 from guacs.protocol.errors import AccessDenied, GuacsError
 from guacs.protocol.selection import Selection
-from guacs.protocol.usage import field_of_key
 from mgmt_app.federation.answers import Answer
 from mgmt_app.federation.sites import Federation
-from mgmt_app.federation.totals import SITE_KEY, Totals
+from mgmt_app.federation.totals import SITE_KEY, Totals, field_of_key
 
 COUNTS = ("Completed", "Failed", "Aborted")
 HOURS = ("CoreHours", "CpuHours", "GpuHours")

@@ -22,7 +22,7 @@ from guacs.query.program import Program
 from guacs.store.database import Database
 from guacs.store.history.ingest import store_events
 from guacs.store.history.runs import records
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.fuzz.mutation import Words
 from tests.fuzz.target import Target
 from tests.support.needs import CHECKOUT

@@ -13,7 +13,7 @@ from guacs.store.copying import tables
 from guacs.store.history import runs as history
 from guacs.store.history.running import running_jobs
 from guacs.store.monitoring.executions import Writer, store_executions
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.support.site import Site, guacs
 from tests.support.store import store
 

@@ -27,11 +27,11 @@ VIEWS = {
 }
 
 
-def random_record(random, job_id):
+def random_record(random, job_id, end_time=None):
     def sometimes(*values):
         return None if random.random() < 0.2 else random.choice(values)
 
-    end = random.randrange(-60 * 24 * 70, 60 * 24 * 70, 20)
+    end = (end_time - at(0)).total_seconds() / 60 if end_time else random.randrange(-60 * 24 * 70, 60 * 24 * 70, 20)
     return Record(
         job_id=str(job_id),
         end_time=at(end),
@@ -43,7 +43,7 @@ def random_record(random, job_id):
         project_name=sometimes("virology", "physics"),
         queue=sometimes("short", "long"),
         exec_host=sometimes("n1", "n2", "n1 n2", "n10 n2 n3"),
-        start_time=sometimes(at(end - 90), at(end)),
+        start_time=sometimes(at(end - 90), at(end), at(end - 2000.05)),
         submit_time=sometimes(at(end - 100), at(end - 5)),
         cpu_time=sometimes(0.0, 65.753, 7200.0),
         wall_time=sometimes(0.0, 5400.0, 61.5),
@@ -52,4 +52,8 @@ def random_record(random, job_id):
         memory=sometimes(0, 2**40),
         charge=sometimes(Decimal("0.000001"), Decimal("-2.5"), Decimal("999999999999.999999"), Decimal(300)),
         exit_code=sometimes(0, 3, -1),
+        cluster=random.choice([None, None, "alpha"]),
+        eligible_time=random.choice([None, at(end - 95)]),
+        billing=sometimes(Decimal("0.5"), Decimal(64)),
+        energy=sometimes(0, 7_000_001),
     )

@@ -66,7 +66,7 @@ def explain(name: str, rows: int | None, path: Path | None, site_folder: Path, t
     from guacs.protocol.view import Action
     from guacs.site import Site
     from guacs.store.history import runs
-    from guacs.store.plans.projection import Scope
+    from guacs.store.plans.scope import Scope
     from guacs.tabular.output import write_records, write_rows
 
     with Site(site_folder) as site:

@@ -4,24 +4,27 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from guacs.protocol.usage import SUMS, Sum, Summary, Usage
+from guacs.protocol.measures import MEASURES
+from guacs.protocol.usage import Sum, Summary, Usage
 from guacs.protocol.values import format_decimal
 from guacs.protocol.wire.markup import Element, escape, leaf, tag
 from guacs.protocol.wire.namespaces import G
 
-_SUM_OF_TAG: dict[Any, str] = {G + name: name for name in SUMS}
+_SUM_OF_TAG: dict[Any, str] = {G + name: name for name in MEASURES if name != "Jobs"}
 
 
 def summary_xml(summary: Summary) -> str:
-    groups = "".join([_usage_xml(summary.by, usage) for usage in summary.groups])
+    groups = "".join([_usage_xml("g:Usage", summary.by, usage) for usage in summary.groups])
     keys = "".join(leaf("g:GroupBy", key) for key in summary.by)
-    return tag("g:SummarizeUsageResponse", keys + groups, timeZone=summary.timezone, currency=summary.currency)
+    total = _usage_xml("g:Total", (), summary.total) if summary.total else ""
+    attributes = {"timeZone": summary.timezone, "currency": summary.currency, "countAt": summary.count_at}
+    return tag("g:SummarizeUsageResponse", keys + groups + total, **attributes)
 
 
-def _usage_xml(by: tuple[str, ...], usage: Usage) -> str:
+def _usage_xml(name: str, by: tuple[str, ...], usage: Usage) -> str:
     keys = [f'<g:Key name="{key}">{escape(value or "")}</g:Key>' for key, value in zip(by, usage.keys, strict=True)]
     sums = map(_sum_xml, usage.sums, usage.sums.values())
-    return f"<g:Usage>{''.join(keys)}<g:Jobs>{usage.jobs}</g:Jobs>{''.join(sums)}</g:Usage>"
+    return f"<{name}>{''.join(keys)}<g:Jobs>{usage.jobs}</g:Jobs>{''.join(sums)}</{name}>"
 
 
 # Small counts and absent sums make up most of a long summary.
@@ -37,6 +40,8 @@ def read_summary(response: Element) -> Summary:
         groups=[_read_usage(element) for element in response.iterchildren(f"{G}Usage")],
         timezone=response.get("timeZone", "UTC"),
         currency=response.get("currency"),
+        total=next(map(_read_usage, response.iterchildren(f"{G}Total")), None),
+        count_at="run" if response.get("countAt") == "run" else "end",
     )
 
 

@@ -2,6 +2,7 @@
 
 from guacs.operations import changes, history, usage
 from guacs.operations.history import require_history
+from guacs.protocol.usage import count_at_named
 from guacs.protocol.wire.changes import change_page_xml, running_job_xml
 from guacs.protocol.wire.markup import child_text, is_true
 from guacs.protocol.wire.selection import read_selection
@@ -22,9 +23,13 @@ def find_jobs(request: Request) -> Reply:
 
 
 def summarize_usage(request: Request) -> Reply:
-    keys = [key.text or "" for key in request.body.iterfind("{*}GroupBy")]
-    selection = read_selection(request.body.find("{*}Selection"))
-    return Reply(summary_xml(usage.summarize_usage(request.call, keys, selection)))
+    body = request.body
+    keys, measures = ([each.text or "" for each in body.iterfind(f"{{*}}{name}")] for name in ("GroupBy", "Measure"))
+    selection, total = read_selection(body.find("{*}Selection")), is_true(child_text(body, "Total"))
+    count_at = count_at_named(child_text(body, "CountAt") or "run")
+    return Reply(
+        summary_xml(usage.summarize_usage(request.call, keys, selection, measures, count_at=count_at, total=total))
+    )
 
 
 def get_running_jobs(request: Request) -> Reply:

@@ -4,23 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, or_, select
+from sqlalchemy import Connection, Double, cast, delete, func, or_, select
 
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import audit
-from guacs.store.columns import rollups
 from guacs.store.database import Database
 from guacs.store.dialects import among
-from guacs.store.history import changelog
+from guacs.store.history import changelog, rewrites
 from guacs.store.history.edits import Pricing, StoredRun
 from guacs.store.history.ingest import RUNS, editing, load, stored_run
 from guacs.store.monitoring import executions
-from guacs.store.plans.projection import Projection, Scope
-from guacs.store.rows import from_json, to_row, to_seconds
-from guacs.store.tables import changes, history, open_runs, site
+from guacs.store.plans.projection import Projection
+from guacs.store.plans.scope import Scope
+from guacs.store.rows import MILLISECONDS, from_json, to_seconds
+from guacs.store.tables import changes, history, open_runs
 
 _PAGE = 2000
 
@@ -30,6 +31,23 @@ class Repricing:
     runs: int = 0
     before: Decimal = Decimal(0)
     after: Decimal = Decimal(0)
+
+
+class Extent(NamedTuple):
+    runs: int
+    first_end: int | None
+    last_end: int | None
+    core_hours: float
+
+
+def extent(connection: Connection, scope: Scope) -> Extent:
+    """Of the runs that a command is about to change."""
+    run = history.c
+    hours = func.coalesce(func.sum(cast(run.wall_time, Double) * run.processors), 0) / (3600 * MILLISECONDS)
+    totals = select(func.count(), func.min(run.end_time), func.max(run.end_time), hours)
+    return Extent(
+        *connection.execute(totals.where(*scope.conditions(Projection(connection, history, scope.view)))).one()
+    )
 
 
 def delete_runs(database: Database, scope: Scope, audit_entry: int) -> int:
@@ -99,8 +117,7 @@ def expire(database: Database, before: datetime) -> int:
         connection.execute(delete(history).where(among(connection, history.c.id, ids)))
         connection.execute(delete(changes).where(among(connection, changes.c.id, ids)))
         executions.remove_runs(connection, [run.record for run in runs])
-        zone = str(connection.scalar(select(site.c.rollup_zone)))
-        rollups.count(connection, zone, (), [to_row(run.record) for run in runs])
+        rewrites.note(connection, ids)
         expired += len(runs)
     _expire_corrections(database, before)
     return expired

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from sqlalchemy import Connection, bindparam, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, or_, select, update
 
 from guacs.protocol.capacity import NODE_CAPACITY
 from guacs.protocol.events import TOPIC_OF_STATUS
@@ -13,21 +13,21 @@ from guacs.protocol.identity import key_of
 from guacs.protocol.record import Record
 from guacs.store import audit, callers, subscriptions
 from guacs.store.dialects import among
+from guacs.store.history import rewrites
 from guacs.store.history.aliases import Aliases
 from guacs.store.history.amendments import open_runs_of
 from guacs.store.history.ingest import RUNS, editing, stored_run
 from guacs.store.monitoring import executions
 from guacs.store.rows import from_json, to_json
-from guacs.store.tables import changes, history, open_runs, site
+from guacs.store.tables import changes, history, open_runs, project_leads, site
 
 # A test holds every table to be in one of these.
 ERASED_TABLES = {
-    *("history", "open_runs", "changes", "executions", "sample_blocks", "subscriptions", "audit"),
-    *("daily_usage", "monthly_usage", "daily_hosts", "monthly_hosts"),  # with the history
+    *("history", "open_runs", "changes", "executions", "sample_blocks", "subscriptions", "audit", "project_leads"),
     *("callers", "pull_points", "source_writers"),  # with the person's own caller
 }
 IMPERSONAL_TABLES = {
-    *("site", "callers_edition", "write_probe", "capacities", "host_days", "daily_totals", "clock_totals"),
+    *("site", "callers_edition", "write_probe", "capacities", "host_days", "rewrites", "installations", "projects"),
     *("forgotten", "forgotten_words", "forgotten_runs"),  # only digests
 }
 
@@ -44,6 +44,8 @@ def erase(connection: Connection, aliases: Aliases, people: Collection[str]) -> 
     ids = [key for key, *texts in rows if aliases.may_concern(*texts)]
     _erase_runs(connection, aliases, ids, open_runs_of(connection))
     _erase_log(connection, aliases)
+    # A copy's file still has the text of runs that were corrected or deleted.
+    rewrites.outdate_copies(connection)
     others = _similar_names(connection, aliases, people)
 
     @lru_cache(maxsize=4096)
@@ -53,6 +55,10 @@ def erase(connection: Connection, aliases: Aliases, people: Collection[str]) -> 
         return text
 
     executions.remove_waiting(connection, lambda text: scrub(text) != text)
+    theirs = [
+        each for each in connection.scalars(select(project_leads.c.login)) if aliases.digest(each) in aliases.by_digest
+    ]
+    connection.execute(delete(project_leads).where(among(connection, project_leads.c.login, theirs)))
     _erase_subscriptions(connection, lambda text: scrub(text, _NOBODY))
     audit.scrub(connection, scrub, callers.registrations(connection))
 
@@ -86,6 +92,7 @@ def _erase_runs(connection: Connection, aliases: Aliases, ids: Sequence[int], st
     if is_changed:
         counts = {"erasures": site.c.erasures + 1, "renamings": site.c.renamings + int(is_renamed)}
         connection.execute(update(site).values(counts))
+        rewrites.outdate_copies(connection)
     return is_changed
 
 

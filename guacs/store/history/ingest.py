@@ -1,4 +1,4 @@
-"""Store events. History, open runs, roll-ups and the change log change in one transaction."""
+"""Store events. History, open runs and the change log change in one transaction."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,9 @@ from guacs.protocol.errors import InvalidEvent, InvalidValue
 from guacs.protocol.events import TOPIC_OF_STATUS, Event, Reading, Receipt, Topic, known_zone
 from guacs.protocol.identity import REACH, key_of
 from guacs.protocol.runs import OpenRun
-from guacs.store.columns import rollups
 from guacs.store.database import Database
 from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
-from guacs.store.history import sources
+from guacs.store.history import rewrites, sources
 from guacs.store.history.aliases import Aliases, anonymised
 from guacs.store.history.edits import Edits, Pricing, StoredRun, open_key
 from guacs.store.history.runs import RECORD_COLUMNS
@@ -30,7 +29,7 @@ _REACH_SECONDS = int(REACH.total_seconds())
 
 RUNS = select(*RECORD_COLUMNS, history.c.log_zone, history.c.closed_by_hand, history.c.id, history.c.priced)
 _CLOSE = delete(open_runs).where(*(column == bindparam(f"its_{column.name}") for column in open_runs.primary_key))
-_SITE = select(site.c.last_change, site.c.rollup_zone)
+_SITE = select(site.c.last_change)
 _ADVANCE = update(site).values(last_change=bindparam("last"))
 _FREEZE = (
     update(changes).where(changes.c.id == bindparam("run"), changes.c.new.is_(None)).values(new=bindparam("value"))
@@ -89,12 +88,13 @@ def editing(
     connection: Connection, *, notify: bool, price: Pricing | None = None, reading: Reading | None = None
 ) -> Iterator[Edits]:
     """Edits that are saved when the block ends."""
-    last_change, zone = connection.execute(_SITE).one()
+    [last_change] = connection.execute(_SITE).one()
     edits = Edits(last_change, price, reading)
     yield edits
     if edits.entries:
-        _save_runs(connection, edits, zone)
+        _save_runs(connection, edits)
         _save_log(connection, edits, notify)
+        rewrites.note(connection, [run.id for run in (*edits.changed_runs.values(), *edits.deleted_runs) if run.stored])
     _save_open_runs(connection, edits)
 
 
@@ -141,7 +141,7 @@ def _queries(sqlite: bool) -> tuple[Select[Any], Select[Any]]:
     return finished.where(end >= bindparam("earliest"), begun <= bindparam("latest")), running
 
 
-def _save_runs(connection: Connection, edits: Edits, zone: str) -> None:
+def _save_runs(connection: Connection, edits: Edits) -> None:
     added: list[tuple[Any, ...]] = []
     corrected: list[tuple[Any, ...]] = []
     removed, frozen = [], []
@@ -161,7 +161,6 @@ def _save_runs(connection: Connection, edits: Edits, zone: str) -> None:
         connection.execute(delete(history).where(among(connection, history.c.id, gone)))
     insert_rows(connection, history, added)
     upsert_rows(connection, history, corrected)
-    rollups.count(connection, zone, rows, removed)
 
 
 def _save_log(connection: Connection, edits: Edits, notify: bool) -> None:

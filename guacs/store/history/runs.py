@@ -1,21 +1,20 @@
 """Read finished runs."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from guacs.protocol.record import FIELDS, Record
 from guacs.store.database import Database
-from guacs.store.plans.projection import Projection, Scope
-from guacs.store.rows import from_row, to_seconds
+from guacs.store.plans.projection import Projection
+from guacs.store.plans.scope import Scope
+from guacs.store.rows import from_row
 from guacs.store.snapshots import ROWS_PER_PAGE, Page, read_rows
-from guacs.store.tables import daily_totals, history
+from guacs.store.tables import history
 
 RECORD_COLUMNS = [history.c[field.attribute] for field in FIELDS]
 DOCUMENT_ORDER = (history.c.end_time, history.c.job_id, history.c.id)
-_ANY_ZONES_DAY = 2 * 86_400
 
 
 def records(
@@ -29,7 +28,7 @@ def records(
 
 def _pages(connection: Connection, scope: Scope, newest_first: bool, offset: int, limit: int | None) -> Iterator[Page]:
     order = [column.desc() if newest_first else column for column in DOCUMENT_ORDER]
-    conditions = scope.conditions(Projection(connection, history, scope.view)) + _span_of_source(connection, scope)
+    conditions = scope.conditions(Projection(connection, history, scope.view))
     after: list[ColumnElement[bool]] = []
     while limit is None or limit > 0:
         size = ROWS_PER_PAGE if limit is None else min(ROWS_PER_PAGE, limit)
@@ -40,19 +39,6 @@ def _pages(connection: Connection, scope: Scope, newest_first: bool, offset: int
             return
         offset, limit = 0, None if limit is None else limit - size
         after = _beyond(rows[-1], newest_first)
-
-
-def _span_of_source(connection: Connection, scope: Scope) -> list[ColumnElement[bool]]:
-    """No index begins with Source. Its first and last day spare a search through the years of every other one."""
-    source = scope.equalities.get("Source")
-    if source is None or "Source" in scope.view.pseudonyms or scope.since or scope.until:
-        return []
-    period = daily_totals.c.period
-    days = connection.execute(select(func.min(period), func.max(period)).where(daily_totals.c.source == source)).one()
-    if None in days:
-        return [false()]
-    first, last = (to_seconds(datetime.strptime(str(day), "%Y%m%d%H").replace(tzinfo=UTC)) for day in days)
-    return [history.c.end_time.between(first - _ANY_ZONES_DAY, last + _ANY_ZONES_DAY)]
 
 
 def _beyond(row: Any, backwards: bool) -> list[ColumnElement[bool]]:

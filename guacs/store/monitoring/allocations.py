@@ -11,14 +11,16 @@ from sqlalchemy import ColumnElement, and_, exists, or_, select, true
 
 from guacs.protocol.correlation import Allocation, Filters
 from guacs.protocol.executions import FOLLOWS, Execution
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.record import Record
+from guacs.protocol.selection import choices
 from guacs.protocol.view import WHOLE_VIEW, View
 from guacs.store.database import Database
 from guacs.store.dialects import contains
 from guacs.store.history import runs
 from guacs.store.monitoring.executions import Jobs
 from guacs.store.monitoring.tables import executions
-from guacs.store.plans.projection import Projection, Scope
+from guacs.store.plans.projection import Projection
+from guacs.store.plans.scope import Scope
 from guacs.store.rows import from_json
 from guacs.store.tables import open_runs
 
@@ -64,6 +66,7 @@ class _Candidates:
 
     views: Views
     filters: Filters
+    names: frozenset[str] = frozenset()
 
     def sql(self, history: Projection) -> ColumnElement[bool]:
         scope, runs = self.views.scope, history.table.c
@@ -95,7 +98,7 @@ def _running(database: Database, views: Views) -> list[tuple[Record, Record]]:
         return []
     query = select(open_runs.c.start, open_runs.c.progress)
     if "JobId" in scope.equalities:
-        query = query.where(open_runs.c.job_id == scope.equalities["JobId"])
+        query = query.where(open_runs.c.job_id.in_(choices(scope.equalities["JobId"])))
     with database.read() as connection:
         rows = connection.execute(query).all()
     found = []
@@ -105,15 +108,9 @@ def _running(database: Database, views: Views) -> list[tuple[Record, Record]]:
             continue
         if progress_json and (latest := views.progress.cut(from_json(progress_json).filled_from(start))):
             shown = latest.filled_from(shown)
-        if _is_in_scope(shown, scope):
+        if scope.holds(shown):
             found.append((start, shown))
     return sorted(found, key=lambda pair: (str(pair[1].start_time), pair[1].job_id or ""), reverse=True)
-
-
-def _is_in_scope(shown: Record, scope: Scope) -> bool:
-    if scope.host and scope.host not in (shown.exec_host or "").split():
-        return False
-    return all(shown[FIELD[name].position] == text for name, text in scope.equalities.items())
 
 
 def _allocation(run: Record, shown: Record, jobs: Jobs, view: View) -> Allocation:

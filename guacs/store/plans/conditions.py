@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Double, Grouping, and_, case, cast, false,
 
 from guacs.store.dialects import contains
 from guacs.store.history.runs import DOCUMENT_ORDER
-from guacs.store.plans.projection import Projection, Scope
+from guacs.store.plans.projection import Projection
+from guacs.store.plans.scope import Scope
 from guacs.store.plans.values import Extent, Numeric, Plan, String
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

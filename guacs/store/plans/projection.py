@@ -1,19 +1,16 @@
 """A view as SQL. Every filter, key and sum is built from here, so none can touch the record beneath the view."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, case, false, func, literal, null, or_, select, true
 
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.record import FIELD
 from guacs.protocol.view import Comparison, Grant, RowTest, View
-from guacs.store.dialects import contains
-from guacs.store.rows import to_seconds
 
-# Marks a value that must leave as a pseudonym. XML cannot carry it, so no stored text or filter has it.
-_MASK = "\x01"
+# Around its field's name, it marks a value that must leave as a pseudonym.
+# XML cannot carry it, so no stored text or filter has it.
+MASK = "\x01"
 
 
 class Projection:
@@ -43,7 +40,7 @@ class Projection:
             [(self._any_of(clear), column)] if clear else []
         )
         if masked:
-            branches.append((self._any_of(masked), literal(_MASK).concat(column)))
+            branches.append((self._any_of(masked), literal(f"{MASK}{name}{MASK}").concat(column)))
         return case(*branches)
 
     def where_shown(self, names: Iterable[str], value: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -52,19 +49,21 @@ class Projection:
         conditions = [self._any_of(grants) for grants in showing if not self._cover_every_row(grants)]
         return case((and_(*conditions), value)) if conditions else value
 
-    def equals(self, name: str, text: str) -> ColumnElement[bool]:
-        """Whether a text field shows as this text. It is NULL where the field is absent or hidden."""
-        if name not in self.view.pseudonyms:
-            return self.value(name) == text
-        if name not in self._behind_pseudonym:
-            column = self.table.c[FIELD[name].attribute]
-            known = self.connection.scalars(select(column).distinct().where(column.is_not(None)))
-            self._behind_pseudonym[name] = {self.view.pseudonym(name, each): _MASK + each for each in known}
-        return self.value(name).in_([text, self._behind_pseudonym[name].get(text, text)])
+    def equals(self, name: str, *texts: str) -> ColumnElement[bool]:
+        """Whether a text field shows as one of these. It is NULL where the field is absent or hidden."""
+        value, behind = self.value(name), list[str]()
+        if name in self.view.pseudonyms:
+            if name not in self._behind_pseudonym:
+                column = self.table.c[FIELD[name].attribute]
+                known = self.connection.scalars(select(column).distinct().where(column.is_not(None)))
+                masked = (f"{MASK}{name}{MASK}{each}" for each in known)
+                self._behind_pseudonym[name] = {str(self.reveal(each)): each for each in masked}
+            behind = [each for text in texts if (each := self._behind_pseudonym[name].get(text))]
+        return value.in_([*texts, *behind]) if texts[1:] or behind else value == texts[0]
 
-    def reveal(self, name: str, text: str | None) -> str | None:
+    def reveal(self, text: str | None) -> str | None:
         """What the caller sees for a result of `value`."""
-        return self.view.pseudonym(name, text[1:]) if text and text[0] == _MASK else text
+        return self.view.pseudonym(*text[1:].split(MASK, 1)) if text and text[0] == MASK else text
 
     def _cover_every_row(self, grants: list[Grant]) -> bool:
         """Of the rows in the view, that is."""
@@ -83,53 +82,3 @@ class Projection:
                 return func.substr(column, 1, length) == test.value
             case Comparison.ENDS_WITH:
                 return func.substr(column, func.length(column) - (length - 1)) == test.value
-
-
-class Predicate(Protocol):
-    def sql(self, history: Projection) -> ColumnElement[bool]: ...
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The records of a view that pass some filters. The history cannot be read without one."""
-
-    view: View
-    equalities: dict[str, str] = field(default_factory=dict)
-    host: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    predicates: tuple[Predicate, ...] = ()
-
-    def __post_init__(self) -> None:
-        for name in (*self.equalities, *(["ExecHost"] if self.host else [])):
-            self.view.require(name)
-
-    def conditions(self, history: Projection) -> list[ColumnElement[bool]]:
-        conditions = self.field_conditions(history)
-        if self.host:
-            padded = literal(" ").concat(history.value("ExecHost")).concat(" ")
-            is_listed = contains(history.connection, padded, f" {self.host} ")
-            if "ExecHost" in self.view.pseudonyms:
-                is_clear = func.substr(history.value("ExecHost"), 1, 1) != _MASK
-                is_listed = or_(and_(is_clear, is_listed), history.equals("ExecHost", self.host))
-            conditions.append(is_listed)
-        if self.since:
-            conditions.append(history.value("EndTime") >= to_seconds(self.since))
-        if self.until:
-            conditions.append(history.value("EndTime") < to_seconds(self.until))
-        return conditions + [predicate.sql(history) for predicate in self.predicates]
-
-    def holds_start(self, start: Record) -> bool:
-        """Whether an open run passes the filters, going by its StartTime."""
-        time = start.start_time
-        return (
-            all(getattr(start, FIELD[name].attribute) == text for name, text in self.equalities.items())
-            and self.host in (None, *(start.exec_host or "").split())
-            and time is not None
-            and not (self.since and time < self.since)
-            and not (self.until and time >= self.until)
-        )
-
-    def field_conditions(self, table: Projection) -> list[ColumnElement[bool]]:
-        """The conditions that a roll-up can check too."""
-        return [table.rows, *(table.equals(name, text) for name, text in self.equalities.items())]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -10,14 +10,12 @@ from sqlalchemy import ColumnElement, Connection, func, literal, select
 
 from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.record import FIELD, Record
-from guacs.store.columns.summaries import summarize
-from guacs.store.database import Database
 from guacs.store.history.runs import DOCUMENT_ORDER, RECORD_COLUMNS
-from guacs.store.plans.conditions import OneOf
-from guacs.store.plans.projection import Projection, Scope
+from guacs.store.plans.projection import Projection
+from guacs.store.plans.scope import Scope
 from guacs.store.plans.values import FieldText, Numeral, Quantity
 from guacs.store.rows import from_row
-from guacs.store.tables import history, monthly_usage
+from guacs.store.tables import history
 
 # Whole numbers are summed in two parts, so that no total overflows.
 _SPLIT = 1_000_000_000
@@ -68,22 +66,3 @@ class Totals:
     def _row(self, scope: Scope, totals: list[ColumnElement[Any]]) -> Sequence[Any]:
         statement = select(*totals).select_from(history).where(*scope.conditions(self._shown(scope)))
         return self.connection.execute(statement).one()
-
-
-def count_from_rollups(database: Database, scope: Scope) -> int | None:
-    """The number of records, or None where no roll-up holds all that the scope asks."""
-    equalities = dict(scope.equalities)
-    for predicate in scope.predicates:
-        if not isinstance(predicate, OneOf) or predicate.texts[1:] or predicate.name in equalities:
-            return None
-        equalities[predicate.name] = predicate.texts[0]
-    if scope.host or scope.since or scope.until or not equalities.keys() <= scope.view.fields:
-        return None
-    status = equalities.pop("Status", None)
-    if status is not None and (status not in FIELD["Status"].kind.choices or "Status" in scope.view.pseudonyms):
-        return None
-    tested = (test.field for grant in scope.view.grants for rule in grant.rows for test in rule)
-    if any(FIELD[name].attribute not in monthly_usage.c for name in (*equalities, *tested)):
-        return None
-    [usage] = summarize(database, replace(scope, equalities=equalities, predicates=()), (), "UTC")
-    return int(usage.sums[status.title()].value or 0) if status else usage.jobs

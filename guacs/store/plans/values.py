@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, ColumnElement, Double, Grouping, Text, and_, 
 
 from guacs.protocol.record import FIELD
 from guacs.protocol.values import CODE
-from guacs.store.dialects import is_sqlite
+from guacs.store.dialects import is_duckdb, is_sqlite
 from guacs.store.plans.projection import Projection
 from guacs.store.rows import MILLIONTHS, MILLISECONDS
 
@@ -39,6 +39,12 @@ class Plan(ABC):
         values = (getattr(self, each.name) for each in fields(self))
         members = (member for value in values for member in (value if isinstance(value, tuple) else (value,)))
         return [member for member in members if isinstance(member, Plan)]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Of the fields that it reads."""
+        own = (getattr(self, each.name) for each in fields(self) if each.name in ("name", "other"))
+        return frozenset(own).union(*(part.names for part in self._parts))
 
     @cached_property
     def size(self) -> int:
@@ -73,6 +79,8 @@ class FieldText(String):
             text: ColumnElement[Any] = value if FIELD[self.name].kind.is_text else cast(value, Text)
         elif is_sqlite(history.connection):
             text = func.strftime("%Y-%m-%dT%H:%M:%SZ", value, "unixepoch")
+        elif is_duckdb(history.connection):
+            text = func.strftime(func.make_timestamp(value * 1_000_000), "%Y-%m-%dT%H:%M:%SZ")
         else:
             text = func.to_char(func.timezone("UTC", func.to_timestamp(value)), 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
         return func.coalesce(text, "", type_=Text)
@@ -160,7 +168,7 @@ class Numeral(Numeric):
             flaws = (text.bool_op("GLOB")(pattern) for pattern in ("*[^0-9.-]*", "?*-*", "*.*.*"))
             is_numeral = and_(*map(not_, flaws), text.bool_op("GLOB")("*[0-9]*"))
         else:
-            text = func.btrim(self.string.sql(history), _SPACE)
+            text = func.rtrim(func.ltrim(self.string.sql(history), _SPACE), _SPACE)
             is_numeral = text.bool_op("~")(r"^-?([0-9]+(\.[0-9]*)?|\.[0-9]+)$")
         return case((and_(func.length(text) <= MAX_NUMERAL, is_numeral), cast(text, Double)))
 

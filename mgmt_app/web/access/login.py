@@ -74,7 +74,7 @@ class Logins:
         if not (session := self._sessions.get(key)):
             raise NotLoggedIn
         try:
-            # A withdrawn token may still be answered, as a stranger's. And a one remembers what the old rights showed.
+            # A withdrawn token may still be answered, as a stranger's. And what the old rights showed is cached.
             is_unchanged = session.context.federation.home.client.disclosure() == session.disclosure
         except AccessDenied:
             is_unchanged = False

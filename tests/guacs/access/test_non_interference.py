@@ -14,9 +14,9 @@ from lxml import etree
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.events import Event, Topic
+from guacs.protocol.keys import KEYS
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
-from guacs.protocol.usage import KEYS
 from guacs.protocol.wire.namespaces import XPATH_DIALECT
 from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.subscriber import Subscriber

@@ -14,7 +14,7 @@ from guacs.protocol.wire.markup import tag
 from guacs.protocol.wire.namespaces import GUACS, MUWS1, PROPERTIES, TOPICS, G
 from guacs.protocol.wire.records import record_xml
 from guacs.query.evaluate import evaluate
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 
 PREFIXES = {"g": GUACS, "muws": MUWS1, "wstop": TOPICS}
 READABLE = {

@@ -8,7 +8,7 @@ from guacs.protocol.view import WHOLE_VIEW, View
 from guacs.protocol.wire.namespaces import GUACS
 from guacs.query.evaluate import evaluate, named_fields, record_predicate
 from guacs.store.history.runs import records
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.guacs.query.oracle import PREFIXES, answered, ask
 from tests.support.histories import VIEWS
 from tests.support.records import at, ended

@@ -9,7 +9,7 @@ from guacs.protocol.events import Receipt
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store.history import changelog, runs, sources
 from guacs.store.history.running import running_jobs
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.support.records import COMPLETE, at, ended, event
 from tests.support.store import store
 

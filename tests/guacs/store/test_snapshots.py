@@ -13,7 +13,7 @@ from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import audit, snapshots
 from guacs.store.history import amendments
 from guacs.store.history import runs as history
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.support.records import at, ended
 from tests.support.site import GUACS, guacs, wait_for
 from tests.support.store import store

@@ -15,7 +15,7 @@ from guacs.store.database import Database
 from guacs.store.history import amendments
 from guacs.store.history import runs as history
 from guacs.store.plans.conditions import OneOf
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
 from tests.support.records import at, ended, event
 from tests.support.store import store
 

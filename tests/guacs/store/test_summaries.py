@@ -1,147 +1,175 @@
-"""Sums from roll-ups and from records, held against plain arithmetic on what the view shows."""
+"""Sums from the columnar copy, held against plain arithmetic on what the view shows."""
 
 import random
-from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import insert
 
-from guacs.protocol.errors import AccessDenied
+from guacs.protocol.errors import AccessDenied, LimitExceeded
 from guacs.protocol.events import Event
+from guacs.protocol.keys import KEYS
 from guacs.protocol.record import FIELD
-from guacs.protocol.usage import SUMS
+from guacs.protocol.usage import Sum
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import tables
-from guacs.store.columns import rollups
-from guacs.store.columns.summaries import summarize
 from guacs.store.history import runs
-from guacs.store.plans.projection import Scope
+from guacs.store.plans.scope import Scope
+from tests.support import reports
 from tests.support.histories import VIEWS, random_record
-from tests.support.records import ended
+from tests.support.records import NOON, at, ended, event
 from tests.support.store import store
 
-ZONE = "Europe/Lisbon"  # its clocks change within the records' span
-PATTERNS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d", "hour": "%Y-%m-%dT%H", "hour-of-day": "%H"}
-AMOUNTS = {
-    "Completed": lambda r: r.status == "completed",
-    "Failed": lambda r: r.status == "failed",
-    "Aborted": lambda r: r.status == "aborted",
-    "CoreHours": lambda r: r.wall_time * r.processors / 3600,
-    "CpuHours": lambda r: r.cpu_time / 3600,
-    "GpuHours": lambda r: r.wall_time * r.gpus / 3600,
-    "Charge": lambda r: r.charge,
-    "WallHours": lambda r: r.wall_time / 3600,
-    "WaitHours": lambda r: max(0, (r.start_time - r.submit_time).total_seconds()) / 3600,
-    "MeasuredCpuHours": lambda r: r.cpu_time / 3600,
-    "MeasuredCoreHours": lambda r: r.wall_time * r.processors / 3600,
-}
+LISBON = ZoneInfo("Europe/Lisbon")  # its clocks change within the records' span
+UNITS = {"virology": "Science/Biology", "physics": "Science/Physics"}
 
 
 @pytest.fixture
-def filled(database):
-    """300 runs, a third of them corrected, and half stored before the site changed its zone."""
+def filled(database, columns):
+    """200 runs, a third of them corrected after the copy had taken them."""
     seeded = random.Random(1)
-    records = [random_record(seeded, number) for number in range(300)]
-    store(database, *map(Event.ended, records[:150]))
-    rollups.follow_zone(database, ZONE)
-    store(database, *map(Event.ended, records[150:]))
+    records = [random_record(seeded, number) for number in range(200)]
+    store(database, *map(Event.ended, records))
+    columns.follow()
+    corrections = [
+        random_record(seeded, r.job_id, r.end_time)._replace(
+            source=r.source, start_time=r.start_time, cluster=r.cluster
+        )
+        for r in records[::3]
+    ]
     # With another user as well as other hosts, it would be another job.
-    kept = ({"source": r.source, "end_time": r.end_time, "user_name": r.user_name} for r in records)
-    corrections = [random_record(seeded, number)._replace(start_time=None, **same) for number, same in enumerate(kept)]
-    assert store(database, *map(Event.ended, corrections[::3])).corrected == 100
+    assert store(database, *(Event.ended(r._replace(user_name=None)) for r in corrections)).corrected == 67
+    with database.write() as connection:
+        connection.execute(insert(tables.projects), [{"name": name, "unit": unit} for name, unit in UNITS.items()])
     return database
 
 
 def local(month, day, hour=0):
-    return datetime(2026, month, day, hour, tzinfo=ZoneInfo(ZONE))
+    return datetime(2026, month, day, hour, tzinfo=LISBON)
 
 
 def value(record, name):
     return getattr(record, FIELD[name].attribute)
 
 
-def expected(records, view, by, zone):
-    groups = defaultdict(list) if by else defaultdict(list, {(): []})
-    for record in records:
-        time = record.end_time.astimezone(ZoneInfo(zone))
-        groups[tuple(time.strftime(PATTERNS[k]) if k in PATTERNS else value(record, k) for k in by)].append(record)
-    result = {}
-    for keys, members in groups.items():
-        sums = {}
-        for name, needs in SUMS.items():
-            if view.fields.issuperset(needs):
-                known = [each for each in members if all(value(each, need) is not None for need in needs)]
-                total = sum(map(AMOUNTS[name], known)) if known or not members else None
-                close = pytest.approx(Decimal(total), abs=Decimal("1e-6")) if type(total) is float else total
-                sums[name] = (close, len(members) - len(known))
-        result[keys] = (len(members), sums)
-    return result
+def install(database, cluster, since=None, **figures):
+    with database.write() as connection:
+        row = {"cluster": cluster, "since": since.isoformat() if since else ""}
+        connection.execute(insert(tables.installations), row | figures)
 
 
-def plain(groups):
-    return {g.keys: (g.jobs, {name: (s.value, s.lacking) for name, s in g.sums.items()}) for g in groups}
+@pytest.mark.parametrize("name", VIEWS)
+def test_sums_equal_arithmetic_on_the_view(filled, ask, name):
+    seeded, view = random.Random(name), VIEWS[name]
+    shown = [cut for record in runs.records(filled, Scope(WHOLE_VIEW)) if (cut := view.cut(record))]
+    fields = [name for name in ("UserName", "Queue", "Source", "Status", "GridId") if name in view.fields]
+    derived = [key for key in ("size", "length", "cluster", "unit") if KEYS[key].is_shown_by(view.fields)]
+    for _ in range(6):
+        by = seeded.sample([*fields, *derived, *reports.TIME_KEYS], seeded.randrange(4))
+        zone = seeded.choice([LISBON, ZoneInfo("Asia/Kathmandu"), ZoneInfo("Australia/Lord_Howe")])
+        since = seeded.choice([None, local(2, 1), local(2, 10), local(2, 10, 7)])
+        until = seeded.choice([None, local(4, 1), local(3, 30)])
+        count_at = seeded.choice(["run", "run", "end"])
+        wanted = {name: value(seeded.choice(shown), name) or "x" for name in seeded.sample(fields, seeded.randrange(2))}
+        chosen = [each for each in shown if all(value(each, name) == text for name, text in wanted.items())]
+        scope = Scope(view, wanted, since=since, until=until)
+        within = [
+            each
+            for each in chosen
+            if (since or each.end_time) <= each.end_time and not (until and each.end_time >= until)
+        ]
+        assert list(runs.records(filled, scope)) == within
+
+        groups = ask(by, reports.MEASURES, scope, zone=zone, count_at=count_at)
+        expected = reports.report(chosen, by, zone, since, until, at_end=count_at == "end", units=UNITS)
+        assert not reports.differences(groups.values(), expected), (by, scope, zone, count_at)
 
 
-def test_sums_equal_arithmetic_on_the_view_whichever_table_answers(filled):
-    seeded = random.Random(2)
-    everything = list(runs.records(filled, Scope(WHOLE_VIEW)))
-    for view in VIEWS.values():
-        shown = [cut for record in everything if (cut := view.cut(record))]
-        fields = [name for name in ("UserName", "Queue", "Source", "Status", "GridId") if name in view.fields]
-        for _ in range(25):
-            by = seeded.sample([*fields, *PATTERNS], seeded.randrange(3))
-            zone = seeded.choice([ZONE, ZONE, "Asia/Kathmandu"])
-            since = seeded.choice([None, local(2, 1), local(2, 10), local(2, 10, 7)])
-            until = seeded.choice([None, local(4, 1), local(3, 30)])
-            wanted = {
-                name: value(seeded.choice(shown), name) or "x" for name in seeded.sample(fields, seeded.randrange(2))
-            }
-            records = [
-                each
-                for each in shown
-                if (not since or each.end_time >= since)
-                and (not until or each.end_time < until)
-                and all(value(each, name) == text for name, text in wanted.items())
-            ]
-            scope = Scope(view, wanted, since=since, until=until)
-            assert list(runs.records(filled, scope)) == records
-            for use_rollups in (True, False):
-                groups = summarize(filled, scope, by, zone, use_rollups=use_rollups)
-                assert plain(groups) == expected(records, view, by, zone), (by, scope, use_rollups)
+def test_the_parts_of_a_run_add_up_to_it_exactly(database, ask):
+    charge = Decimal("1000000.000001")
+    store(database, ended(start_time=NOON, end_time=NOON + timedelta(days=97, seconds=7), charge=charge))
+    for key in ("hour", "day", "week", "weekday", "month", "host"):
+        groups = ask([key], ["Charge"]).values()
+        assert len(groups) > 1
+        assert sum(group.sums["Charge"].value for group in groups) == charge
 
 
-@pytest.mark.parametrize("by", [[], ["UserName", "month"], ["day", "Queue"], ["hour-of-day"], ["host", "day"]])
-def test_common_questions_never_read_the_records(filled, by):
-    before = summarize(filled, Scope(WHOLE_VIEW), by, ZONE)
-    with filled.write() as connection:
-        connection.execute(delete(tables.history))
-    assert summarize(filled, Scope(WHOLE_VIEW), by, ZONE) == before
-    assert sum(group.jobs for group in before) >= 300
+def test_a_group_can_have_usage_and_no_job(database, ask):
+    store(database, ended(start_time=at(0), end_time=at(24 * 60), wall_time=86_400.0, processors=2))
+    groups = ask(["day"], ["CoreHours", "Users", "WaitP50"])
+    assert {day: (each.jobs, *(total.value for total in each.sums.values())) for (day,), each in groups.items()} == {
+        "2026-03-10": (0, 24, 1, None),
+        "2026-03-11": (1, 24, 1, 1200),
+    }
 
 
-@pytest.mark.parametrize("use_rollups", [True, False])
-def test_each_host_has_the_whole_job_and_a_share_of_its_cores(filled, use_rollups):
+def test_each_host_has_the_whole_job_and_a_share_of_its_cores(filled, ask):
     on_n2 = [r for r in runs.records(filled, Scope(WHOLE_VIEW)) if "n2" in (r.exec_host or "").split()]
     assert list(runs.records(filled, Scope(WHOLE_VIEW, host="n2"))) == on_n2
-    groups = summarize(filled, Scope(WHOLE_VIEW), ["host"], ZONE, use_rollups=use_rollups)
-    assert [group.keys for group in groups] == [(None,), ("n1",), ("n10",), ("n2",), ("n3",)]
+    groups = ask(["host"], ["CoreHours"])
+    assert list(groups) == [(None,), ("n1",), ("n10",), ("n2",), ("n3",)]
     shares = [(r.wall_time or 0) * (r.processors or 0) / len(r.exec_host.split()) / 3600 for r in on_n2]
-    assert groups[3].jobs == len(on_n2)
-    assert float(groups[3].sums["CoreHours"].value) == pytest.approx(sum(shares), abs=1e-4)
+    assert groups["n2",].jobs == len(on_n2)
+    assert float(groups["n2",].sums["CoreHours"].value) == pytest.approx(sum(shares), abs=1e-4)
 
 
-def test_a_withheld_field_can_be_neither_a_key_nor_a_filter(database):
-    with pytest.raises(AccessDenied, match="UserName"):
-        summarize(database, Scope(VIEWS["nine fields"]), ["UserName"], ZONE)
+def test_a_job_that_never_ran_used_nothing_but_one_of_unknown_size_is_left_out(database, ask):
+    store(database, ended(1), event("JobAborted", 2, end_time=at(5), submit_time=at(0)))
+    measures = ["CoreHours", "CpuHours", "GpuHours", "WaitHours", "Charge"]
+    assert {total.lacking for total in ask([], measures)[()].sums.values()} == {0}
+    store(database, ended(3, processors=None))
+    assert ask([], ["CoreHours"])[()].sums["CoreHours"] == Sum(4, 1)
+
+
+def test_utilisation_follows_what_was_installed_at_the_time(database, ask):
+    day = 24 * 60
+    store(database, ended(start_time=at(day / 2), end_time=at(2.5 * day), wall_time=2 * 86_400.0, processors=4))
+    assert ask(["day"], ["Utilisation"])["2026-03-11",].sums["Utilisation"].value is None
+    install(database, "alpha", cores=8, pue="1.5", carbon="200", hepscore="10")
+    install(database, "alpha", date(2026, 3, 12), cores=16, hepscore="20")
+    groups = ask(["day"], ["Utilisation", "HepscoreHours", "CarbonKg"], Scope(WHOLE_VIEW, until=at(2.5 * day)))
+    assert [{name: float(total.value) for name, total in each.sums.items()} for each in groups.values()] == [
+        {"Utilisation": 0.5, "HepscoreHours": 960, "CarbonKg": 0.075},
+        {"Utilisation": 0.25, "HepscoreHours": 1920, "CarbonKg": 0.075},
+    ]
+    week = Scope(WHOLE_VIEW, since=at(day / 2), until=at(7.5 * day))
+    assert ask([], ["Utilisation"], week, now=at(4.5 * day))[()].sums["Utilisation"].value == round(
+        Decimal(8) / (8 + 3 * 16), 6
+    )
+
+
+def test_open_runs_count_until_now_unless_they_are_stale(database, ask):
+    def started(job, minutes, **fields):
+        return event("JobStarted", job, start_time=at(minutes), processors=2, **fields)
+
+    store(
+        database,
+        started(1, -120, requested_time=10_800.0),
+        started(2, -600, requested_time=3600.0),
+        started(3, -3000),
+        started(4, -3000, source="silent"),
+    )
+    sums = ask(["JobId"], ["RunningCoreHours", "StaleJobs"], now=NOON)
+    assert {job: [total.value for total in each.sums.values()] for (job,), each in sums.items()} == {
+        "1": [4, 0],
+        "2": [0, 1],
+        "3": [100, 0],
+        "4": [0, 1],
+    }
+    days = ask(["day"], ["RunningCoreHours"], now=NOON)
+    assert [each.sums["RunningCoreHours"].value for each in days.values()] == [28, 48, 28]
+
+
+def test_a_period_too_long_for_its_key_is_refused(ask):
+    with pytest.raises(LimitExceeded, match="hours, and the limit is"):
+        ask(["hour"], ["CoreHours"], Scope(WHOLE_VIEW, since=datetime(1900, 1, 1, tzinfo=UTC), until=NOON))
+
+
+def test_a_withheld_field_can_be_neither_a_key_nor_a_filter(ask):
+    for key, field in (("UserName", "UserName"), ("size", "Processors"), ("unit", "ProjectName")):
+        with pytest.raises(AccessDenied, match=field):
+            ask([key], ["Charge"], Scope(VIEWS["nine fields"]))
     with pytest.raises(AccessDenied, match="ExecHost"):
         Scope(VIEWS["nine fields"], host="n1")
-
-
-@pytest.mark.parametrize(("zone", "hour"), [("WET", "00"), ("CET", "01"), ("MET", "01"), ("EET", "02")])
-def test_a_zone_whose_name_is_also_an_abbreviation_has_summer_time(database, zone, hour):
-    store(database, ended(end_time=datetime(2026, 6, 30, 23, 30, tzinfo=UTC)))
-    [group] = summarize(database, Scope(WHOLE_VIEW), ["hour"], zone, use_rollups=False)
-    assert group.keys == (f"2026-07-01T{hour}",)

@@ -1,0 +1,33 @@
+"""All that the service knows of the columnar copy, whichever engine holds it."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from sqlalchemy import BigInteger, Column, Connection, MetaData, Table, Text
+
+from guacs.protocol.record import FIELDS
+
+Answer = TypeVar("Answer")
+
+# The starts of open runs. `reported` is when the latest JobCurrentStatus came.
+open_runs = Table(
+    "open_runs",
+    MetaData(),
+    *(Column(field.attribute, Text() if field.kind.is_text else BigInteger()) for field in FIELDS),
+    Column("reported", BigInteger),
+)
+
+
+class Columns(Protocol):
+    """It has `open_runs`, and the id and the fields of `guacs.store.tables.history` under the same names."""
+
+    def ask(self, question: Callable[[Connection], Answer], *, with_open_runs: bool = False) -> Answer:
+        """The connection sees one moment, after every write that was committed before this call.
+
+        The question may be put twice. ServiceUnavailable says that the copy could not catch up in time.
+        """
+
+    def follow(self) -> bool:
+        """Take one step along the change log. Returns whether that reached its end."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,139 @@
+"""The copy follows the rows through every kind of change, and is built again when it cannot."""
+
+import stat
+import threading
+
+import duckdb
+import pytest
+
+from guacs.protocol.view import WHOLE_VIEW
+from guacs.store.columns import feed, folders
+from guacs.store.columns.embedded import EmbeddedColumns
+from guacs.store.history import amendments, rewrites
+from guacs.store.plans.scope import Scope
+from tests.support.records import at, ended
+from tests.support.store import store
+
+
+@pytest.fixture
+def hours(ask):
+    def by_user(**options):
+        groups = ask(["UserName"], ["CoreHours"], **options)
+        return {user: group.sums["CoreHours"].value for (user,), group in groups.items()}
+
+    return by_user
+
+
+def files(folder):
+    return [path for path in (folder / folders.COPIES).rglob("*") if path.is_file()]
+
+
+def test_additions_corrections_deletions_and_expiry_reach_it(database, hours):
+    assert hours() == {}
+    store(database, ended(1), ended(2, user_name="bob"), ended(3, user_name="eve", end_time=at(600)))
+    assert hours() == {"alice": 4, "bob": 4, "eve": 4}
+    store(database, ended(1, processors=8))
+    assert hours() == {"alice": 8, "bob": 4, "eve": 4}
+    amendments.delete_runs(database, Scope(WHOLE_VIEW, {"UserName": "bob"}))
+    assert hours() == {"alice": 8, "eve": 4}
+    amendments.expire(database, at(300))
+    assert hours() == {"eve": 4}
+
+
+@pytest.mark.parametrize(
+    "name", ["NULL", "o'brien", 'a,"b"', "two\nlines", "tab\tand\rreturn", "back\\slash", "ação 😀"]
+)
+def test_text_reaches_it_unchanged(database, hours, name):
+    store(database, ended(1, user_name=name), ended(2, user_name=None))
+    assert hours() == {None: 4, name: 4}
+
+
+def test_a_backlog_of_many_pages_is_never_answered_in_part(database, hours, monkeypatch):
+    monkeypatch.setattr(feed, "RUNS_PER_PAGE", 50)
+    store(database, *map(ended, range(400)))
+    assert hours() == {"alice": 1600}
+    for first in range(0, 400, 20):
+        store(database, *(ended(job, processors=1) for job in range(first, first + 20)))
+    assert hours() == {"alice": 400}
+
+
+def test_a_sum_is_of_one_moment_and_has_every_write_before_it(database, hours):
+    store(database, ended("a", processors=100), ended("b", processors=100, user_name="bob"))
+    moved = [0]
+
+    def move_cores():
+        for count in range(1, 40):
+            store(database, ended("a", processors=100 - count), ended("b", processors=100 + count, user_name="bob"))
+            moved[0] = count
+
+    writer = threading.Thread(target=move_cores)
+    writer.start()
+    while True:
+        before, found = moved[0], hours()
+        assert found["alice"] + found["bob"] == 200
+        assert found["bob"] >= 100 + before
+        if not writer.is_alive():
+            break
+
+
+def test_the_next_process_takes_it_over_and_a_second_has_its_own(database, columns, hours, tmp_path):
+    store(database, ended(1))
+    hours()
+    columns.close()
+    [first] = (tmp_path / folders.COPIES).iterdir()
+    store(database, ended(2))
+    assert hours() == {"alice": 8}
+    assert list((tmp_path / folders.COPIES).iterdir()) == [first]
+    second = EmbeddedColumns(database, tmp_path)
+    assert hours(copy=second) == {"alice": 8}
+    assert len(list((tmp_path / folders.COPIES).iterdir())) == 2
+    second.close()
+
+
+@pytest.mark.parametrize("damage", ["removed", "emptied", "cut", "overwritten"])
+def test_a_damaged_copy_is_built_again(database, columns, hours, tmp_path, damage):
+    store(database, *map(ended, range(100)))
+    hours()
+    columns.close()
+    [file] = files(tmp_path)
+    content = file.read_bytes()
+    if damage == "removed":
+        file.unlink()
+    else:
+        file.write_bytes(content[: 0 if damage == "emptied" else 12_288 if damage == "overwritten" else 20_000])
+        if damage == "overwritten":
+            file.write_bytes(file.read_bytes() + b"x" * (len(content) - 12_288))
+    assert hours() == {"alice": 400}
+
+
+def test_one_that_is_removed_under_a_running_service_is_built_again(database, hours, tmp_path):
+    store(database, ended(1))
+    hours()
+    folders.remove_all(tmp_path)
+    store(database, ended(2))
+    assert hours() == {"alice": 8}
+    assert files(tmp_path)
+
+
+def test_one_that_was_away_while_its_part_of_the_log_was_pruned_is_built_again(database, columns, hours, monkeypatch):
+    store(database, ended(1))
+    hours()
+    columns.close()
+    store(database, ended(1, processors=1))
+    monkeypatch.setattr(rewrites, "_KEPT_SECONDS", -10)
+    with database.write() as connection:
+        rewrites.prune(connection)
+    assert hours() == {"alice": 1}
+
+
+def test_its_files_are_private_and_it_reaches_no_others(database, columns, hours, tmp_path):
+    store(database, ended(1))
+    hours()
+    assert {stat.S_IMODE(each.parent.stat().st_mode) for each in files(tmp_path)} == {0o700}
+    assert [stat.S_IMODE(each.stat().st_mode) for each in files(tmp_path) if each.suffix == ".duckdb"] == [0o600]
+    (outside := tmp_path / "outside.csv").write_text("a\n1\n")
+    for statement in (f"SELECT * FROM read_csv('{outside}')", "SET enable_external_access = true"):
+        with pytest.raises(duckdb.Error, match=r"disabled by configuration|locked"):
+            columns.ask(lambda connection, sql=statement: connection.exec_driver_sql(sql).all())
+    setting = "SELECT current_setting('autoinstall_known_extensions'), current_setting('autoload_known_extensions')"
+    assert columns.ask(lambda connection: tuple(connection.exec_driver_sql(setting).one())) == (False, False)
