@@ -73,6 +73,7 @@ def test_publishing_its_log_again_adds_no_record(facts, release, kept):
         elsewhere = guacs(*PUBLISH, "--state", "other", "--timezone", "Europe/Berlin", *access, status=1)
         assert elsewhere.stderr.count("is already stored") == 2
         assert [record[:FIELDS_OF_THE_FIRST_RELEASE] for record in client.records()] == before
+        assert {record.cluster for record in client.records(Selection(source="slurm"))} == {"example"}
 
 
 def test_a_model_forecasts_as_it_did(facts):
