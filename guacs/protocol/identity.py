@@ -208,6 +208,9 @@ def _follows(first: _Timed, second: _Timed) -> bool:
         return stopped and second.end_reason == "cancelled" and not second.wall_time
     if not first.start_time < second.start_time == second.end_time:
         return False
+    were_resized = all(each.status == "aborted" and each.end_reason is None for each in (first, second))
+    if were_resized and first.processors and first.processors == second.processors:
+        return False  # one size of a resized job, told once without its start
     return stopped or first.status == "aborted" or first.status != second.status
 
 

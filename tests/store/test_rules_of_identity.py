@@ -82,6 +82,14 @@ def test_different_runs_that_end_in_one_second_are_both_kept(database, case, ord
     assert store(database, *events) == Receipt(unchanged=2)
 
 
+def test_a_size_of_a_resized_job_that_was_stored_with_no_length_is_corrected(database):
+    size = {"status": "aborted", "end_reason": None}
+    instant = {"start_time": at(60), "wall_time": 0.0}
+    store(database, ended(**size, **instant))
+    assert store(database, ended(**size), ended(**size, **instant, processors=2)) == Receipt(added=1, corrected=1)
+    assert sorted(each.wall_time for each in finished(database)) == [0, COMPLETE.wall_time]
+
+
 def test_a_different_run_that_nothing_would_tell_apart_is_refused(database):
     store(database, ended(cluster=None))
     with pytest.raises(InvalidEvent, match="--source of its own"):
