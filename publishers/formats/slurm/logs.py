@@ -11,8 +11,8 @@ from publishers.formats.base import Events, InvalidEntry, Lines, LogFile, Unfini
 from publishers.formats.renamed import under_any_name
 from publishers.formats.slurm import jobcomp_entries as entries
 from publishers.formats.slurm.jobcomp_times import Times, times_of
+from publishers.formats.slurm.slurmctld import Slurmctld
 from publishers.formats.slurm.terms import Resources, ending, gres_gpus, hosts, resources, time_limit, unknown_state
-from publishers.formats.slurmctld import Slurmctld
 from publishers.formats.spellings import FAILED, count_in, ended, frozen, thawed
 
 _ASKS_FOR_GPUS = re.compile(r" Tres=\S*gres/gpu[=:]")

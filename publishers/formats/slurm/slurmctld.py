@@ -10,9 +10,9 @@ from typing import Any
 
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
-from publishers.formats import slurmctld_order as order
 from publishers.formats.base import Events, Format, Lines, LogFile
 from publishers.formats.renamed import under_any_name
+from publishers.formats.slurm import slurmctld_order as order
 from publishers.formats.slurm.terms import hosts
 from publishers.formats.spellings import count_in, started
 
