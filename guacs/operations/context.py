@@ -1,12 +1,12 @@
 """What every operation works with: the parts of one running service."""
 
 from guacs.access.gate import Gate
+from guacs.bank.rates import pricing
 from guacs.delivery.backlog import Backlog
 from guacs.delivery.dispatcher import Dispatcher
 from guacs.delivery.settings import NotificationSettings
 from guacs.operations.metrics import Metrics
 from guacs.operations.settings import Limits
-from guacs.operations.tariffs import pricing
 from guacs.site import Site
 from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.columns.interface import Columns

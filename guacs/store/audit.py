@@ -76,7 +76,7 @@ def record_command(connection: Connection, command: str, request: str = "", *, r
 
     `request` says what it was asked to change. Returns the entry's id, for `add_records`.
     """
-    entry = Entry(int(time.time()), _local_user(), None, command, request, None, records, "")
+    entry = Entry(int(time.time()), local_user(), None, command, request, None, records, "")
     key: Any = connection.execute(audit.insert().values(entry._asdict())).inserted_primary_key
     return int(key.id)
 
@@ -86,7 +86,7 @@ def add_records(connection: Connection, entry: int, records: int) -> None:
     connection.execute(update(audit).where(audit.c.id == entry).values(records=audit.c.records + records))
 
 
-def _local_user() -> str:
+def local_user() -> str:
     try:
         login = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

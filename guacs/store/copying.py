@@ -3,12 +3,13 @@
 from sqlalchemy import Connection, delete, func, select
 
 from guacs.store import audit, callers, tables
+from guacs.store.bank import tables as bank_tables
 from guacs.store.database import Database
 from guacs.store.dialects import insert_rows, is_sqlite
 from guacs.store.monitoring import tables as monitoring_tables
 
 # Each declares tables of its own when it is imported.
-_TABLE_MODULES = (tables, callers, audit, monitoring_tables)
+_TABLE_MODULES = (tables, callers, audit, bank_tables, monitoring_tables)
 _PAGE = 5000
 
 

@@ -19,6 +19,7 @@ COMMAND = "database restore"
 REWOUND_TABLES = {
     *("site", "history", "open_runs", "changes", "executions", "capacities", "sample_blocks", "host_days"),
     *("rewrites", "installations", "projects", "project_leads", "write_probe"),
+    *("bank_entries", "bank_grants"),
 }
 
 

@@ -28,6 +28,7 @@ ERASED_TABLES = {
 }
 IMPERSONAL_TABLES = {
     *("site", "callers_edition", "write_probe", "capacities", "host_days", "rewrites", "installations", "projects"),
+    *("bank_entries", "bank_grants"),
     *("forgotten", "forgotten_words", "forgotten_runs"),  # only digests
 }
 

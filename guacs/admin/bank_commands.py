@@ -1,0 +1,27 @@
+"""`guacs bank`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from guacs.runtime.options import output_option, site_option
+
+
+@click.group()
+def bank() -> None:
+    """Grant allowances, refund, adjust, and close months."""
+
+
+@bank.command()
+@site_option
+@output_option()
+def log(site_folder: Path, to: str) -> None:
+    """List every entry: when, who, what and why."""
+    from guacs.site import Site
+    from guacs.store.bank import entries
+    from guacs.tabular.output import write_rows
+
+    with Site(site_folder) as site, site.database.read() as connection:
+        rows = [(each.id, datetime.fromtimestamp(each.time, site.zone), *each[2:]) for each in entries.read(connection)]
+    write_rows(["Entry", "When", "Who", "Kind", "Project", "What", "Why"], rows, to)
