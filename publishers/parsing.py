@@ -12,7 +12,16 @@ from guacs.protocol import markup
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
 from guacs.protocol.executions import Execution
-from publishers.formats.base import Format, InvalidEntry, Lines, LogFile, Unfinished, UnreadableFile, XmlElements
+from publishers.formats.base import (
+    Format,
+    HeldEvents,
+    InvalidEntry,
+    Lines,
+    LogFile,
+    Unfinished,
+    UnreadableFile,
+    XmlElements,
+)
 
 LONGEST_ENTRY = 2 << 20
 TOO_LONG = f"is longer than the limit of {LONGEST_ENTRY >> 20} MiB"
@@ -47,6 +56,8 @@ class Batch:
     executions: list[Execution] = field(default_factory=list)
 
     def add(self, events: Iterable[Event], origin: Origin) -> None:
+        if isinstance(events, HeldEvents):
+            origin = events.origin
         for event in events:
             self.events.append(event)
             self.origins.append(origin)
@@ -65,6 +76,7 @@ class Parser:
 
     def item(self, item: Any, line: int) -> bool:
         """False if the format wants more of it."""
+        self.file.line = line
         try:
             events = self._method(item, self.file)
             if events is None:

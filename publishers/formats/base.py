@@ -55,6 +55,14 @@ class InvalidEntry(InvalidValue):
         self.text = text
 
 
+class HeldEvents(list[Event]):
+    """Events of an earlier item. If the service refuses one, the user is pointed to that file and line."""
+
+    def __init__(self, events: Iterable[Event], file: str, line: int) -> None:
+        super().__init__(events)
+        self.origin = file, line
+
+
 class UnreadableFile(GuacsError):
     """Nothing more of this file can be understood, as when its header is ambiguous. The user gets this one message."""
 
@@ -70,6 +78,7 @@ class LogFile:
     state: dict[str, Any] = field(default_factory=dict)  # JSON for this file alone, such as its header
     following: list[str] | None = None  # see `has_free_text` of Lines
     reopen: Callable[[], IO[str]] | None = None  # the whole file, for what only its later entries show
+    line: int = 0  # where the item begins
 
     def local_time(self, clock: str | datetime, after: datetime | None = None) -> datetime:
         """An ISO time, in UTC and whole seconds. In the repeated autumn hour, the first reading not before `after`."""

@@ -8,7 +8,7 @@ from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from publishers.formats import jobcomp_entries as entries
-from publishers.formats.base import Events, InvalidEntry, Lines, LogFile, Unfinished
+from publishers.formats.base import Events, HeldEvents, InvalidEntry, Lines, LogFile, Unfinished
 from publishers.formats.jobcomp_times import Times, times_of
 from publishers.formats.renamed import under_any_name
 from publishers.formats.slurm_terms import Resources, ending, gres_gpus, hosts, resources, time_limit, unknown_state
@@ -47,21 +47,26 @@ class Slurm(Slurmctld):
             file.state["has_later_keys"] = True
         starts = self._settled_starts()  # which also notes this run's suspensions
         record = self._record(entry, file)
-        earlier = starts + self._release()
+        earlier = self._release(starts)
         file.state["last_job"], self._held = entry.raw_id, record
-        self.state["entry"] = {"job": entry.raw_id, "text": text, "record": record and frozen(record)}
+        self.state["entry"] = {
+            "job": entry.raw_id,
+            "text": text,
+            "origin": [file.name, file.line],
+            "record": record and frozen(record),
+        }
         return earlier
 
     def flush(self, now: datetime | None) -> Iterable[Event]:
         """Slurm writes an entry all at once, so the one at the end of the log is whole."""
         self._looked_at = now
-        return self._settled_starts() + self._release()
+        return self._release(self._settled_starts())
 
-    def _release(self) -> list[Event]:
+    def _release(self, starts: list[Event]) -> list[Event]:
         held = self.state.get("entry")
         if not (held and (record := held.pop("record", None))):
-            return []
-        return ended(self._held or thawed(record))
+            return starts
+        return HeldEvents(starts + ended(self._held or thawed(record)), *held["origin"])
 
     def _with_held_entry(self, line: str, file: LogFile) -> str:
         """A line that ends an entry but begins none is the rest of the one before."""
