@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from publishers.formats import jobcomp_entries as entries
+from publishers.formats import slurmctld_order as order
 from publishers.formats.base import Events, HeldEvents, InvalidEntry, Lines, LogFile, Unfinished
 from publishers.formats.jobcomp_times import Times, times_of
 from publishers.formats.renamed import under_any_name
@@ -25,7 +27,23 @@ class Slurm(Slurmctld):
     """The latest entry waits in `state["entry"]`, since the next line may show that its end was a user's text."""
 
     _looked_at: datetime | None = None
-    _held: Record | None = None  # saves thawing it
+    _held: Record | None = None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The held record becomes JSON only when it is asked for."""
+        if self._held:
+            self._state["entry"]["record"] = frozen(self._held)
+        return self._state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        values = state.get("entry", {}).get("record")
+        self._state, self._held = state, values and thawed(values)
+
+    def recall(self, table: str, key: str, *, forget: bool = False) -> Any:
+        entries = self._state.get(table, {})
+        return entries.pop(key, None) if forget else entries.get(key)
 
     @Lines(files=("*comp*",), looks_like=f"^{entries.BEGINS}", begins=entries.BEGINS, is_cut_short=entries.is_cut_short)
     def completions(self, text: str, file: LogFile) -> Events:
@@ -45,16 +63,12 @@ class Slurm(Slurmctld):
             raise Unfinished(_LONGEST_ENTRY)
         if entry.kind:
             file.state["has_later_keys"] = True
-        starts = self._settled_starts()  # which also notes this run's suspensions
+        # This also notes the run's suspensions.
+        starts = self._settled_starts() if order.is_waiting(self._state) else []
         record = self._record(entry, file)
         earlier = self._release(starts)
         file.state["last_job"], self._held = entry.raw_id, record
-        self.state["entry"] = {
-            "job": entry.raw_id,
-            "text": text,
-            "origin": [file.name, file.line],
-            "record": record and frozen(record),
-        }
+        self._state["entry"] = {"job": entry.raw_id, "text": text, "origin": [file.name, file.line]}
         return earlier
 
     def flush(self, now: datetime | None) -> Iterable[Event]:
@@ -63,17 +77,19 @@ class Slurm(Slurmctld):
         return self._release(self._settled_starts())
 
     def _release(self, starts: list[Event]) -> list[Event]:
-        held = self.state.get("entry")
-        if not (held and (record := held.pop("record", None))):
+        record, self._held = self._held, None
+        if not record:
             return starts
-        return HeldEvents(starts + ended(self._held or thawed(record)), *held["origin"])
+        self._state["entry"].pop("record", None)
+        return HeldEvents(starts + ended(record), *self._state["entry"]["origin"])
 
     def _with_held_entry(self, line: str, file: LogFile) -> str:
         """A line that ends an entry but begins none is the rest of the one before."""
-        held = self.state.get("entry")
+        held = self._state.get("entry")
         is_damaged_entry = "UserId=" in line and "GroupId=" in line
         if held and held["job"] == file.state.get("last_job") and not is_damaged_entry and entries.closes_entry(line):
-            del self.state["entry"]
+            del self._state["entry"]
+            self._held = None
             return f"{held['text']}\n{line}"
         raise InvalidValue("the line is not a jobcomp entry, which begins with JobId, UserId, GroupId and Name")
 
@@ -110,7 +126,7 @@ class Slurm(Slurmctld):
                 start = self._start_of_size(entry, times, marks)
         if start:
             wall_time = (times.end - start).total_seconds()
-            if "pauses" in self.state:
+            if "pauses" in self._state:
                 wall_time -= self._seconds_suspended(job, entry.raw_id, start, times.end)
             self._note_end(job, start)
         nodes, cpus = count_in(entry.nodes), count_in(entry.cpus)
@@ -156,7 +172,7 @@ class Slurm(Slurmctld):
 
     def _tracks_gpus(self, cluster: str, asked: Resources, file: LogFile) -> bool:
         """Slurm names a job's GPUs only where gres/gpu is in AccountingStorageTRES, as any one job with GPUs shows."""
-        known = self.state.setdefault("clusters_with_gpus", [])
+        known = self._state.setdefault("clusters_with_gpus", [])
         if cluster in known:
             return True
         found = asked.gpus is not None

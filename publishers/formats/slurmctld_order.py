@@ -13,8 +13,12 @@ _REFUSAL = re.compile(r"[Ii]nvalid|error|not found|[Uu]nable|[Ff]ail|denied|[Uu]
 _REACH = 2048  # characters. Slurm allows 1024 in the name of a partition, account, QOS or reservation
 
 
+def is_waiting(state: dict[str, Any]) -> bool:
+    return "near_refusal" in state
+
+
 def is_near_refusal(state: dict[str, Any], line: str) -> bool:
-    return "near_refusal" in state or bool(_REFUSAL(line))
+    return is_waiting(state) or bool(_REFUSAL(line))
 
 
 def watch(state: dict[str, Any], line: str, time: float, message: Any) -> Iterator[tuple[Any, bool]]:
@@ -41,7 +45,7 @@ def watch(state: dict[str, Any], line: str, time: float, message: Any) -> Iterat
 
 def settle(state: dict[str, Any]) -> list[tuple[Any, bool]]:
     """The same for all that are held, once the log has been read to its end."""
-    return _verdicts(state.pop("near_refusal")["lines"]) if "near_refusal" in state else []
+    return _verdicts(state.pop("near_refusal")["lines"]) if is_waiting(state) else []
 
 
 def _verdicts(lines: list[dict[str, Any]]) -> list[tuple[Any, bool]]:

@@ -1,10 +1,13 @@
 """Slurm's own logs where users' text, a clock change or a change of size makes them easy to misread."""
 
 import itertools
-from datetime import timedelta
+import json
+from datetime import UTC, timedelta
 
 import pytest
 
+from publishers.formats.base import LogFile
+from publishers.formats.slurm import Slurm
 from tests.formats.lines import jobcomp, sacct
 from tests.formats.reading import events, has, only, read, records, utc
 from tests.support.site import guacs
@@ -152,3 +155,12 @@ def test_the_controllers_log_settles_an_end_in_the_repeated_hour():
     entry = jobcomp(start="2025-10-26T01:05:00", end="2025-10-26T02:10:00")
     assert only("slurm", entry, zone="Europe/Berlin").wall_time == 65 * 60
     assert only("slurm", log, entry, zone="Europe/Berlin").wall_time == 125 * 60
+
+
+def test_the_entry_that_is_held_back_survives_a_restart():
+    before, after = Slurm(), Slurm()
+    file = LogFile("jobcomp.log", UTC, utc("2026-03-10T13:00"))
+    assert before.completions(jobcomp().rstrip("\n"), file) == []
+    after.state = json.loads(json.dumps(before.state))
+    assert [event.record for event in after.flush(None)] == [only("slurm", jobcomp())._replace(source=None)]
+    assert not after.flush(None) and "record" not in after.state["entry"]
