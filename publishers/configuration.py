@@ -1,24 +1,22 @@
 """The TOML file that runs several logs in one process."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import zone_named
-from guacs.runtime.toml_table import Table, read_toml
+from guacs.runtime.token_files import read_token
+from guacs.runtime.toml_file import Bound, Text, TomlFile, Url, located
 from publishers.log import Log, machine_zone
 
 _VERSION = 1
-_FILE_KEYS = ("version", "url", "token_file", "ca", "cert", "key", "state", "timezone", "log")
-_LOG_KEYS = (
-    *("name", "format", "paths", "source", "timezone", "maps", "options"),
-    *("notify", "since", "poll_interval", "status_interval"),
-)
 _NAME = re.compile(r"[^./\0][^/\0]*")
-_MIN_INTERVAL = 0.001
+_Interval = Annotated[float, Meta(ge=0.001)]
 
 
 @dataclass(frozen=True)
@@ -27,53 +25,66 @@ class Configuration:
     connection: dict[str, Any]  # arguments of Client
 
 
+@dataclass(frozen=True)
+class _LogTable:
+    format: Text
+    name: Text | None = None
+    paths: tuple[Path, ...] = ()
+    source: Text | None = None
+    timezone: Text | None = None
+    maps: tuple[Path, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    notify: bool = True
+    since: Bound | None = None
+    poll_interval: _Interval = Log.poll_seconds
+    status_interval: _Interval = Log.status_seconds
+
+
+@dataclass(frozen=True)
+class _File:
+    url: Url | None = None
+    token_file: Path | None = None
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    state: Path | None = None
+    timezone: Text | None = None
+    log: list[_LogTable] = field(default_factory=list)
+
+
 def read_configuration(path: Path, follow: bool) -> Configuration:
-    return read_toml(path, _VERSION, _FILE_KEYS, lambda file: Configuration(_logs(file, follow), _connection(file)))
-
-
-def _connection(file: Table) -> dict[str, Any]:
-    connection = {
-        "url": file.address("url"),
-        "token": file.secret("token_file"),
-        **{key: file.path(key) for key in ("ca", "cert", "key")},
-    }
-    return {name: value for name, value in connection.items() if value}
-
-
-def _logs(file: Table, follow: bool) -> dict[str, Log]:
+    toml = TomlFile(path.absolute(), "version", _VERSION)
     logs: dict[str, Log] = {}
-
-    def add(table: Table) -> None:
-        table.only(_LOG_KEYS)
-        name = table.text("name") or table.text("format")
-        if not name or not table.text("format"):
-            raise InvalidValue('it needs a format, such as format = "slurm"')
-        if not _NAME.fullmatch(name):
-            raise InvalidValue(f"the name {quoted(name)} names a folder, so it cannot hold a / or begin with a dot")
-        if name in logs:
-            raise InvalidValue(f"another log is called {quoted(name)}; give each its own name")
-        logs[name] = _log(file, table, name)
-        logs[name].check(follow)
-
-    if not file.each("log", add):
-        raise InvalidValue("it has no [[log]] table, so there is nothing to publish")
-    return logs
+    with located(path):
+        file = toml.read(_File)
+        if not file.log:
+            raise InvalidValue("it has no [[log]] table, so there is nothing to publish")
+        for number, table in enumerate(file.log, 1):
+            with located(f"log {number}"):
+                if (name := table.name or table.format) in logs:
+                    raise InvalidValue(f"another log is called {quoted(name)}; give each its own name")
+                logs[name] = _log(file, table, name)
+                logs[name].check(follow)
+        token = file.token_file and read_token(file.token_file)
+    connection = {"url": file.url, "token": token, "ca": file.ca, "cert": file.cert, "key": file.key}
+    return Configuration(logs, {name: value for name, value in connection.items() if value})
 
 
-def _log(file: Table, table: Table, name: str) -> Log:
-    zone_name = table.text("timezone") or file.text("timezone")
+def _log(file: _File, table: _LogTable, name: str) -> Log:
+    if not _NAME.fullmatch(name):
+        raise InvalidValue(f"the name {quoted(name)} names a folder, so it cannot hold a / or begin with a dot")
+    zone_name = table.timezone or file.timezone
     zone = zone_named(zone_name) if zone_name else machine_zone()
-    since, state = table.bound("since"), file.path("state")
     return Log(
-        format_name=(table.text("format") or "").lower(),
-        paths=table.paths("paths"),
+        format_name=table.format.lower(),
+        paths=table.paths,
         zone=zone,
-        source=FIELD["Source"].parse(table.text("source")),
-        options=table.within("options", lambda options: {key: str(value) for key, value in options.values.items()}),
-        maps=table.paths("maps"),
-        state=state and state / name,
-        notify=table.flag("notify", default=True),
-        since=since and since.replace(tzinfo=since.tzinfo or zone),
-        poll_seconds=float(table.number("poll_interval", _MIN_INTERVAL) or Log.poll_seconds),
-        status_seconds=float(table.number("status_interval", _MIN_INTERVAL) or Log.status_seconds),
+        source=FIELD["Source"].parse(table.source),
+        options={key: str(value) for key, value in table.options.items()},
+        maps=table.maps,
+        state=file.state and file.state / name,
+        notify=table.notify,
+        since=table.since and table.since.replace(tzinfo=table.since.tzinfo or zone),
+        poll_seconds=table.poll_interval,
+        status_seconds=table.status_interval,
     )

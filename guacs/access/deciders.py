@@ -16,6 +16,7 @@ from guacs.access.checks import refuse_faults
 from guacs.access.grants import Ask, request_for
 from guacs.access.settings import AccessSettings
 from guacs.protocol.errors import AccessDenied, GuacsError
+from guacs.runtime.token_files import read_token
 
 _REMOTE_SECONDS = 1
 _NO_ANSWER = "no decision from "  # how the client's own Indeterminate begins
@@ -53,10 +54,7 @@ class Embedded:
 class Remote:
     def __init__(self, url: str, token_file: Path, ca: Path | None) -> None:
         try:
-            lines = map(str.strip, token_file.read_text(encoding="utf-8-sig").splitlines())
-            token = next((line for line in lines if line and not line.startswith("#")), None)
-            if token is None:
-                raise ValueError(f"{token_file} holds no token")
+            token = read_token(token_file, "decision_point_token_file")
             if ca and not ca.is_file():
                 raise ValueError(f"decision_point_ca: there is no file {ca}")
             self._point = RemoteDecisionPoint(url, token=token, ca=ca)

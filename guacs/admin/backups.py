@@ -9,7 +9,8 @@ from pathlib import Path
 
 from guacs.admin.new_site import toml_value
 from guacs.protocol.errors import GuacsError
-from guacs.site import DEFAULT_DATABASE, SETTINGS_FILE, Site
+from guacs.settings import DEFAULT_DATABASE, SETTINGS_FILE
+from guacs.site import Site
 from guacs.store import audit, restoring, revocations
 from guacs.store.copying import copy_tables, is_unused
 from guacs.store.database import Database, resolve_url

@@ -53,7 +53,7 @@ def _clear_files(site: "Site", user: str) -> None:
     import shutil
 
     from guacs.admin.backups import RESTORE_SCRATCH
-    from guacs.site import DEFAULT_DATABASE
+    from guacs.settings import DEFAULT_DATABASE
     from guacs.store.columns import folders
     from guacs.store.database import Database, resolve_url
     from guacs.store.history import forgetting
@@ -74,7 +74,7 @@ def _clear_files(site: "Site", user: str) -> None:
 
 def _files_naming(site: "Site", names: list[str]) -> Iterator[str]:
     """The settings and policies are the administrator's to edit."""
-    from guacs.site import SETTINGS_FILE
+    from guacs.settings import SETTINGS_FILE
     from guacs.store.history.forgetting import has_word
 
     for file in (site.folder / SETTINGS_FILE, *sorted(site.policies.rglob("*"))):

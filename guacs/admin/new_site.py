@@ -8,7 +8,7 @@ from string import Template
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.wire.markup import storable
-from guacs.site import SETTINGS_FILE, SETTINGS_FORMAT
+from guacs.settings import SETTINGS_FILE, SETTINGS_FORMAT
 from guacs.store.database import Database
 
 

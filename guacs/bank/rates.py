@@ -6,7 +6,8 @@ from decimal import Decimal
 
 from guacs.protocol.errors import GuacsError, InvalidValue
 from guacs.protocol.record import FIELD, Record
-from guacs.site import SETTINGS_FILE, Site
+from guacs.settings import SETTINGS_FILE
+from guacs.site import Site
 from guacs.store.history.edits import Pricing
 
 

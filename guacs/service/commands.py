@@ -19,7 +19,7 @@ def init(folder: Path, name: str, database: str | None, timezone: str | None) ->
     from tzlocal import get_localzone_name
 
     from guacs.admin.new_site import create_site
-    from guacs.site import DEFAULT_DATABASE
+    from guacs.settings import DEFAULT_DATABASE
 
     create_site(folder, name, timezone or get_localzone_name() or "UTC", database or DEFAULT_DATABASE)
     site = shlex.quote(str(folder))

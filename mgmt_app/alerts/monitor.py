@@ -1,5 +1,6 @@
 """Look at a federation, and say what needs attention now."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -82,7 +83,7 @@ class _SiteMonitor:
         """Counted back from the newest run, so that an old log has its hosts judged too."""
         now, runs = datetime.now(UTC), self._recent.runs
         newest = runs[-1].end_time if runs else None
-        return min(newest or now, now) - timedelta(days=self._settings.host_days)
+        return min(newest or now, now) - timedelta(days=math.ceil(self._settings.host_days))
 
     def _judge_hosts(self) -> list[Alert]:
         since = self._since()

@@ -1,22 +1,18 @@
 """Read the TOML file that lists a federation's sites."""
 
-import math
-import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.runtime.toml_table import Table, read_toml
+from guacs.runtime.token_files import read_token
+from guacs.runtime.toml_file import Bound, Text, TomlFile, each, located
 from mgmt_app.federation.answers import listed
-from mgmt_app.federation.settings import (
-    DEFAULT_TIMEOUT,
-    PERIODS,
-    TITLE_WORD,
-    AlertSettings,
-    FederationSettings,
-    Quota,
-    SiteEntry,
-)
+from mgmt_app.federation.settings import DEFAULT_TIMEOUT, PERIODS, AlertSettings, FederationSettings, Quota, SiteEntry
 
 _VERSION = 1
 _MEASURES = {
@@ -26,29 +22,49 @@ _MEASURES = {
     "jobs": "Jobs",
     "charge": "Charge",
 }
-_FILE_KEYS = ("version", "name", "home", "timeout", "site", "quota", "alerts")
-_SITE_KEYS = ("name", "url", "token", "token_file", "ca", "cert", "key", "listen")
-_QUOTA_KEYS = (
-    "user",
-    "grid_id",
-    "project",
-    *_MEASURES,
-    "currency",
-    "period",
-    "since",
-    "until",
-    "sites",
-    "ignore_lacking",
-)
-_ALERT_KEYS = ("webhook", "command", "state", "model", "host_days", "silent_hours", "quota_percent", "retired_sources")
+
+
+@dataclass(frozen=True)
+class _SiteTable(SiteEntry):
+    token_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class _QuotaTable:
+    user: Text | None = None
+    grid_id: Text | None = None
+    project: Text | None = None
+    core_hours: Decimal | None = None
+    cpu_hours: Decimal | None = None
+    gpu_hours: Decimal | None = None
+    jobs: Decimal | None = None
+    charge: Decimal | None = None
+    currency: Text | None = None
+    period: Text | None = None
+    since: Bound | None = None
+    until: Bound | None = None
+    sites: tuple[str, ...] = ()
+    ignore_lacking: bool = False
+
+
+@dataclass(frozen=True)
+class _File:
+    name: Text | None = None
+    home: Text | None = None
+    timeout: Annotated[float, Meta(ge=0.1, le=86_400)] = DEFAULT_TIMEOUT
+    site: list[_SiteTable] = field(default_factory=list)
+    quota: list[_QuotaTable] = field(default_factory=list)
+    alerts: AlertSettings = field(default_factory=AlertSettings)
 
 
 def read_federation_file(path: Path) -> FederationSettings:
-    return read_toml(path, _VERSION, _FILE_KEYS, lambda file: _settings(file, path))
+    toml = TomlFile(path.absolute(), "version", _VERSION)
+    with located(path):
+        return _settings(toml.read(_File), path)
 
 
-def _settings(file: Table, path: Path) -> FederationSettings:
-    sites = file.each("site", _site)
+def _settings(file: _File, path: Path) -> FederationSettings:
+    sites = each("site", file.site, _site)
     if not sites:
         raise InvalidValue("it lists no site; add a [[site]] table with a name and a url")
     for place, site in enumerate(sites):
@@ -59,12 +75,12 @@ def _settings(file: Table, path: Path) -> FederationSettings:
                 raise InvalidValue(f"{earlier.name} and {site.name} have the same url, so its jobs would count twice")
     names = [site.name for site in sites]
     return FederationSettings(
-        name=file.text("name") or path.stem,
+        name=file.name or path.stem,
         sites=sites,
-        home=site_named(file.text("home") or names[0], names),
-        timeout=float(file.number("timeout", 0.1, 86_400) or DEFAULT_TIMEOUT),
-        quotas=file.each("quota", lambda table: _quota(table, names)),
-        alerts=file.within("alerts", _alerts),
+        home=site_named(file.home or names[0], names),
+        timeout=file.timeout,
+        quotas=each("quota", file.quota, lambda table: _quota(table, names)),
+        alerts=file.alerts,
     )
 
 
@@ -76,36 +92,22 @@ def site_named(name: str, names: Sequence[str]) -> str:
     raise InvalidValue(f"there is no site called {quoted(name)}; {suggestion(name, names)}")
 
 
-def _site(table: Table) -> SiteEntry:
-    table.only(_SITE_KEYS)
-    name, url, token = table.text("name"), table.address("url"), table.text("token")
-    if not name or not url:
-        raise InvalidValue("it needs a name and a url")
-    if token and table.path("token_file"):
+def _site(table: _SiteTable) -> SiteEntry:
+    if table.token and table.token_file:
         raise InvalidValue("give token or token_file, not both")
-    token = token or table.secret("token_file")
-    return SiteEntry(name, url, token, table.path("ca"), table.path("cert"), table.path("key"), table.address("listen"))
+    token = read_token(table.token_file) if table.token_file else table.token
+    return SiteEntry(table.name, table.url, token, table.ca, table.cert, table.key, table.listen)
 
 
-def _quota(table: Table, site_names: Sequence[str]) -> Quota:
-    table.only(_QUOTA_KEYS)
-    limits = [(measure, limit) for key, measure in _MEASURES.items() if (limit := table.number(key)) is not None]
+def _quota(table: _QuotaTable, site_names: Sequence[str]) -> Quota:
+    limits = [(measure, limit) for key, measure in _MEASURES.items() if (limit := getattr(table, key)) is not None]
     if len(limits) != 1:
         raise InvalidValue(f"give exactly one of {listed(_MEASURES, 'or')}; for a second limit, add another [[quota]]")
     [(measure, limit)] = limits
-    quota = Quota(
-        measure=measure,
-        limit=limit,
-        user=table.text("user"),
-        grid_id=table.text("grid_id"),
-        project=table.text("project"),
-        currency=table.text("currency"),
-        period=(table.text("period") or "").lower() or None,
-        since=table.bound("since"),
-        until=table.bound("until"),
-        sites=tuple(dict.fromkeys(site_named(name, site_names) for name in table.texts("sites"))),
-        ignore_lacking=table.flag("ignore_lacking"),
-    )
+    settings = {key: value for key, value in vars(table).items() if key not in _MEASURES}
+    settings["period"] = table.period and table.period.lower()
+    settings["sites"] = tuple(dict.fromkeys(site_named(name, site_names) for name in table.sites))
+    quota = Quota(measure=measure, limit=limit, **settings)
     if not quota.holder:
         raise InvalidValue("say whose it is, with user, grid_id or project")
     if (measure == "Charge") != bool(quota.currency):
@@ -117,27 +119,3 @@ def _quota(table: Table, site_names: Sequence[str]) -> Quota:
     if quota.since and quota.until and quota.since.replace(tzinfo=None) >= quota.until.replace(tzinfo=None):
         raise InvalidValue("since must be before until")
     return quota
-
-
-def _alerts(table: Table) -> AlertSettings:
-    table.only(_ALERT_KEYS)
-    command = table.texts("command")
-    if isinstance(table.values.get("command"), str):
-        try:
-            command = tuple(shlex.split(command[0]))
-        except ValueError as error:
-            raise InvalidValue(f"command cannot be split into words: {error}") from None
-    if any(TITLE_WORD in word and word != TITLE_WORD for word in command):
-        # Inside a longer word it could be part of a shell script, and it holds users' text.
-        raise InvalidValue(f"{TITLE_WORD} must be a whole argument of the command; a script has $GUACS_ALERT_TITLE")
-    silent_hours = table.number("silent_hours", 0.01, 100_000)
-    return AlertSettings(
-        webhook=table.address("webhook"),
-        command=command,
-        state=table.path("state"),
-        model=table.path("model"),
-        host_days=math.ceil(table.number("host_days", 1, 366) or AlertSettings.host_days),
-        silent_hours=float(silent_hours) if silent_hours else None,
-        quota_percent=float(table.number("quota_percent", 1, 100) or AlertSettings.quota_percent),
-        retired_sources=table.texts("retired_sources"),
-    )

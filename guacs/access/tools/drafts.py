@@ -8,7 +8,8 @@ from guacs.access.callers.caller import Caller
 from guacs.access.callers.directory import caller_of
 from guacs.access.checks import load_policies
 from guacs.protocol.errors import GuacsError
-from guacs.site import SETTINGS_FILE, Site
+from guacs.settings import SETTINGS_FILE
+from guacs.site import Site
 from guacs.store.callers import registrations
 
 

@@ -17,6 +17,7 @@ import urllib3
 from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.protocol.samples import STACKED_LINKS
 from guacs.protocol.series import HostActivity, Point, Series
+from guacs.runtime.token_files import read_token
 from guacs.store.monitoring.samples import joined, node_of
 from guacs.store.monitoring.series import Window, activity
 from guacs.store.monitoring.settings import PrometheusSettings
@@ -86,7 +87,7 @@ class Prometheus:
         address = urllib3.util.parse_url(settings.url)
         headers = urllib3.make_headers(basic_auth=address.auth)
         if settings.token_file:
-            headers["authorization"] = f"Bearer {settings.token_file.read_text().strip()}"
+            headers["authorization"] = f"Bearer {read_token(settings.token_file)}"
         self._url = f"{address._replace(auth=None).url.rstrip('/')}/api/v1/query_range"
         self._pool = urllib3.PoolManager(
             headers=headers, retries=False, timeout=_SECONDS_TO_ANSWER, maxsize=8, ca_certs=settings.ca
