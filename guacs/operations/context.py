@@ -6,6 +6,7 @@ from guacs.delivery.backlog import Backlog
 from guacs.delivery.dispatcher import Dispatcher
 from guacs.delivery.settings import NotificationSettings
 from guacs.operations.metrics import Metrics
+from guacs.operations.retention import Expiry
 from guacs.operations.settings import Limits
 from guacs.site import Site
 from guacs.store.columns.embedded import EmbeddedColumns
@@ -21,6 +22,7 @@ class Context:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.limits = site.settings("limits", Limits)
+        self.expiry = Expiry(site)
         self.price = pricing(site)
         self.samples = site.settings("samples", SampleSettings)
         self.prometheus = Prometheus(self.samples.prometheus) if self.samples.prometheus else None

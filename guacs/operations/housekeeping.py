@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from guacs.delivery.cleanup import Cleanup
 from guacs.operations.context import Context
-from guacs.operations.retention import Expiry
 from guacs.protocol.errors import GuacsError
 from guacs.store.columns.follower import Follower
 from guacs.store.monitoring.samples import DAY, expire_samples, thin_samples
@@ -44,7 +43,7 @@ class Housekeeper(threading.Thread):
         self._context = context
         self._tasks: list[Callable[[], object]] = [
             Cleanup(context.database, context.gate, context.backlog).run,
-            Expiry(context.site).run_if_due,
+            context.expiry.run_if_due,
             self._age_samples,
         ]
 
