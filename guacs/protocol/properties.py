@@ -7,6 +7,8 @@ from guacs.protocol.view import Action
 NODE_SAMPLES = "NodeSamples"
 EXECUTION = "Execution"
 METRICS = "Metrics"  # the /metrics page
+BALANCE = "Balance"
+STATEMENT = "Statement"
 
 ACTIONS: dict[str, tuple[Action, ...]] = {
     **{topic.value: (Action.SUBSCRIBE, Action.WRITE) for topic in Topic},
@@ -15,4 +17,6 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     NODE_SAMPLES: (Action.READ, Action.WRITE),
     EXECUTION: (Action.READ, Action.WRITE),
     METRICS: (Action.READ,),
+    BALANCE: (Action.READ,),
+    STATEMENT: (Action.READ,),
 }

@@ -19,7 +19,7 @@ COMMAND = "database restore"
 REWOUND_TABLES = {
     *("site", "history", "open_runs", "changes", "executions", "capacities", "sample_blocks", "host_days"),
     *("rewrites", "installations", "projects", "project_leads", "write_probe"),
-    *("bank_entries", "bank_grants"),
+    *("bank_entries", "bank_grants", "bank_months", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
 }
 
 

@@ -28,7 +28,7 @@ ERASED_TABLES = {
 }
 IMPERSONAL_TABLES = {
     *("site", "callers_edition", "write_probe", "capacities", "host_days", "rewrites", "installations", "projects"),
-    *("bank_entries", "bank_grants"),
+    *("bank_entries", "bank_grants", "bank_months", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
     *("forgotten", "forgotten_words", "forgotten_runs"),  # only digests
 }
 

@@ -1,7 +1,9 @@
 """The bank."""
 
+from typing import Any
+
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer, Text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, Text
 
 revision = "0007"
 down_revision = "0006"
@@ -27,3 +29,44 @@ def upgrade() -> None:
         *(Column(name, TEXT, nullable=False) for name in ("project", "measure")),
         *(Column(name, BigInteger, nullable=False) for name in ("amount", "since", "until")),
     )
+    op.create_table(
+        "bank_months",
+        Column("month", TEXT, primary_key=True),
+        *(Column(name, BigInteger, nullable=False) for name in ("since", "until")),
+        Column("zone", TEXT, nullable=False),
+        Column("currency", TEXT),
+        Column("attempt", TEXT, nullable=False),
+        *(Column(name, BigInteger) for name in ("closed", "expired")),
+    )
+    op.create_table("bank_pending", Column("id", ID, primary_key=True), *_line())
+    op.create_table(
+        "bank_lines",
+        Column("month", TEXT, primary_key=True),
+        Column("place", BigInteger, primary_key=True, autoincrement=False),
+        *_line(),
+        Column("amount", TEXT, nullable=False),
+    )
+    op.create_table(
+        "bank_carries",
+        *(Column(name, TEXT) for name in ("project", "user_name")),
+        Column("charge", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "bank_refunds",
+        Column("entry", BigInteger, primary_key=True, autoincrement=False),
+        Column("run_id", BigInteger),
+        Column("job_id", TEXT, nullable=False),
+        Column("end_time", BigInteger, nullable=False),
+        *(Column(name, TEXT, nullable=False) for name in ("record", "zone")),
+        Column("alone", Boolean, nullable=False),
+    )
+    op.create_index("bank_refunds_job", "bank_refunds", ["job_id"])
+
+
+def _line() -> list[Column[Any]]:
+    return [
+        *(Column(name, TEXT) for name in ("project", "user_name")),
+        *(Column(name, TEXT, nullable=False) for name in ("kind", "for_month")),
+        Column("entry", BigInteger),
+        *(Column(name, TEXT, nullable=False) for name in ("cores", "gpus", "charge")),
+    ]
