@@ -11,8 +11,8 @@ import click
 
 from guacs.protocol.errors import GuacsError, InvalidValue
 from guacs.runtime.options import client_options, output_option, selection_options
+from guacs.runtime.signals import until_interrupted
 from mgmt_app.federation.options import federation_options
-from mgmt_app.interruption import until_interrupted
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client

@@ -11,6 +11,7 @@ from guacs.protocol.errors import GuacsError, counted
 from guacs.protocol.measures import MEASURES
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import Usage
+from guacs.runtime.units import figure
 from mgmt_app.federation.answers import Cause, Gap, listed
 from mgmt_app.federation.settings import Quota
 from mgmt_app.federation.sites import Federation, Member
@@ -71,10 +72,6 @@ class QuotaStatus:
         period = " ".join(f"{word} {bound:%Y-%m-%d}" for word, bound in bounds if bound)
         amounts = f"{'' if self.is_certain else 'at least '}{figure(self.used)} of {figure(self.quota.limit)}"
         return f"{self.quota.holder} has used {amounts} {self.unit} ({int(self.percent)}%) {period}"
-
-
-def figure(amount: Decimal) -> str:
-    return f"{amount:,.2f}".rstrip("0").rstrip(".")
 
 
 def quota_statuses(

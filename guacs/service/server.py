@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 import ssl
 import sys
 
@@ -17,6 +16,7 @@ from guacs.operations.housekeeping import background_work
 from guacs.operations.settings import Tls
 from guacs.protocol.errors import GuacsError
 from guacs.runtime.listening import Address
+from guacs.runtime.signals import on_stop
 from guacs.service.intake import CLIENT_CERTIFICATE, PATH
 from guacs.service.web import application
 from guacs.site import Site
@@ -53,9 +53,8 @@ def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool)
     listener = address.listen()
     _tune_interpreter()
     server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # uvicorn raises the signal again once it has stopped, and there is still work to finish after that.
-        signal.signal(number, server.handle_exit)
+    # uvicorn raises the signal again once it has stopped, and there is still work to finish after that.
+    on_stop(server.handle_exit)
     with background_work(context):
         logger.info("%s serves %s%s", site.name, address.origin(listener, tls=bool(tls.cert)), PATH)
         server.run([listener])

@@ -15,6 +15,7 @@ from rich.cells import cell_len, set_cell_size
 from guacs.protocol.errors import printable
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.values import BYTES, DURATION
+from guacs.runtime import units
 from guacs.tabular.cells import cell_text
 
 _GAP = "  "
@@ -127,26 +128,7 @@ def _readable(record: Record, rounded: bool) -> list[object]:
     for field, value in zip(FIELDS, record, strict=True):
         if isinstance(value, int | float):
             if field.kind is DURATION:
-                values[field.position] = _clock(round(value) if rounded and value >= 1 else value)
+                values[field.position] = units.clock(round(value) if rounded and value >= 1 else value)
             elif field.kind is BYTES and rounded:
-                values[field.position] = _size(value)
+                values[field.position] = units.size(value)
     return values
-
-
-def _clock(duration: float) -> str:
-    seconds, milliseconds = divmod(round(duration * 1000), 1000)
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    fraction = f".{milliseconds:03d}".rstrip("0") if milliseconds else ""
-    return f"{f'{days}-' if days else ''}{hours:02d}:{minutes:02d}:{seconds:02d}{fraction}"
-
-
-def _size(amount: float) -> str:
-    if amount < 1024:
-        return f"{amount} B"
-    for unit in ("KiB", "MiB", "GiB", "TiB"):
-        amount /= 1024
-        if amount < 1024:
-            return f"{amount:.1f} {unit}"
-    return f"{amount / 1024:.1f} PiB"

@@ -13,6 +13,7 @@ import click
 from guacs.protocol.errors import GuacsError, ServiceUnavailable, printable
 from guacs.protocol.events import Topic
 from guacs.protocol.feed import Feed
+from guacs.runtime.signals import uninterrupted
 from guacs.tabular.output import write_rows
 from guacs.tabular.record_csv import rows_csv
 from mgmt_app.alerts.alert import Alert
@@ -20,7 +21,6 @@ from mgmt_app.alerts.channels import COLUMNS, channels, row
 from mgmt_app.alerts.fired import FiredAlerts
 from mgmt_app.alerts.monitor import Monitor
 from mgmt_app.federation.sites import Federation, Member
-from mgmt_app.interruption import uninterrupted
 
 _PRINTED = "output"
 _SECONDS_BETWEEN_CHECKS = 1

@@ -8,10 +8,10 @@ from guacs.protocol.changes import RunningJob
 from guacs.protocol.errors import counted, quoted
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
+from guacs.runtime.units import spoken
 from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.federation.settings import AlertSettings
 from mgmt_app.federation.sites import Member
-from mgmt_app.forecast.models.spread import spoken
 
 _DAY = timedelta(days=1)
 _MIN_SILENCE = timedelta(hours=6)

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
+from guacs.runtime.units import figure
 from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.federation.answers import Answer
 from mgmt_app.federation.sites import Federation
-from mgmt_app.quotas import QuotaStatus, Verdict, figure, quota_statuses
+from mgmt_app.quotas import QuotaStatus, Verdict, quota_statuses
 
 
 def quota_alerts(federation: Federation, now: datetime | None) -> Answer[list[Alert]]:

@@ -10,9 +10,9 @@ from guacs.protocol.errors import AccessDenied
 from guacs.protocol.record import Record
 from guacs.protocol.samples import SKEW_WORTH_A_WARNING
 from guacs.protocol.selection import Selection
+from guacs.runtime.units import duration, quantity
 from mgmt_app.analysis.levels import Item, of_allocation, of_nodes
 from mgmt_app.analysis.waste import ENOUGH_COVERAGE, UNBALANCED_FROM, efficiency, imbalance
-from mgmt_app.analysis.wording import duration, quantity
 
 _EARLIER_RUNS = 20
 _NAMES_LISTED = 5

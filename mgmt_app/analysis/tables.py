@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from guacs.protocol.samples import metric_named
+from guacs.runtime.units import quantity
 from mgmt_app.analysis.levels import Item, in_order, over
 from mgmt_app.analysis.statistics import Statistics
 from mgmt_app.analysis.waste import Efficiency, Imbalance
-from mgmt_app.analysis.wording import quantity
 
 _FIGURE_UNITS = {"Seconds": "s", "CpuSeconds": "s", "ResidentMemory": "B"}
 _HEADLINE_METRICS = ("job_cpu", "job_memory", "cpu", "memory")

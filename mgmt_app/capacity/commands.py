@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import re
-import signal
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import click
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted
 from guacs.runtime.options import Command, client_options, parsed_by
+from guacs.runtime.signals import on_stop
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
@@ -175,8 +175,7 @@ def _reconcile(scheduler: "Scheduler[Any]", rules: "Rules", run: _Run) -> None:
             _fail_on(reconciler.follow(source, rules, recorder))
             return
         stop = threading.Event()
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(ending, lambda *_: stop.set())
+        on_stop(lambda *_: stop.set())
         log_note(f"watching {run.zookeeper or run.client.url}")
         reconciler.watch(source, rules, recorder, run.interval, stop)
     if not run.dry_run:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from guacs.runtime.options import EXISTING_FILE, zone_option
-from mgmt_app.interruption import until_interrupted
+from guacs.runtime.signals import until_interrupted
 
 _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help="The console's. [default: 8090, or any free one if that is taken]"

@@ -11,8 +11,9 @@ import click
 
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, quoted
 from guacs.runtime.options import EXISTING_FILE, Command, client_options, output_option, parsed_by, selection_options
+from guacs.runtime.units import spoken
 from mgmt_app.forecast.extra import require_extra
-from mgmt_app.forecast.models.spread import ALPHA, SLO, spoken
+from mgmt_app.forecast.models.spread import ALPHA, SLO
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guacs.protocol.record import Record
+from guacs.runtime.units import spoken
 from mgmt_app.forecast.advice import RequestAdvice, advise_on_requests
 from mgmt_app.forecast.extra import MissingExtra, require_extra
 from mgmt_app.forecast.models.kinds import kinds_of, request_of, run_time
 from mgmt_app.forecast.models.rule import Rule
-from mgmt_app.forecast.models.spread import SLO, Forecast, later, spoken
+from mgmt_app.forecast.models.spread import SLO, Forecast, later
 
 if TYPE_CHECKING:
     from mgmt_app.forecast.models.serving import Forecaster

@@ -8,8 +8,8 @@ from typing import Any
 
 from guacs.protocol.record import Record
 from guacs.protocol.series import Series, combined
+from guacs.runtime.units import quantity
 from mgmt_app.analysis.charts import line_of
-from mgmt_app.analysis.wording import quantity
 from mgmt_app.federation.sites import SiteRecord
 from mgmt_app.web import periods
 from mgmt_app.web.wording import UNKNOWN, duration, moment, number

@@ -35,7 +35,7 @@ def console(
     login, it asks only the home site, with each person's own token.
     """
     from guacs.runtime.listening import Address
-    from mgmt_app.interruption import until_interrupted
+    from guacs.runtime.signals import until_interrupted
     from mgmt_app.web.server import serve
 
     if tls_key and not tls_cert:

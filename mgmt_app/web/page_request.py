@@ -5,20 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import Record
-from guacs.protocol.selection import Selection, parse_bound, zone_named
+from guacs.protocol.selection import FIELD_OF_FILTER, Selection, parse_bound, zone_named
 from guacs.protocol.values import format_time
 from mgmt_app.federation.answers import Answer, Cause, Gap, Value, listed
 from mgmt_app.federation.sites import Federation, Member
 from mgmt_app.federation.totals import Totals
 from mgmt_app.web.user_context import UserContext
 
-# These follow a person from page to page.
-SHARED_FILTERS = ("site", "since", "until", "user", "grid_id", "project", "queue", "source")
+# These follow a person from page to page. The others choose single jobs, so only the lists of jobs have them.
+_SHARED_FIELDS = ("user", "grid_id", "project", "queue", "source")
+SHARED_FILTERS = ("site", "since", "until", *_SHARED_FIELDS)
+JOB_FILTERS = (*(name for name in FIELD_OF_FILTER if name not in _SHARED_FIELDS), "host", "where")
 ROWS_PER_PAGE = 50
 _MAX_QUESTIONS_AT_ONCE = 8
 
@@ -40,6 +43,9 @@ class PageRequest:
 
     def get(self, name: str) -> str | None:
         return self.given.get(name)
+
+    def values(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.get(name) for name in names}
 
     def require(self, name: str) -> str:
         if name not in self.given:
@@ -72,15 +78,7 @@ class PageRequest:
     @cached_property
     def selection(self) -> Selection:
         since, until = (parse_bound(text) if (text := self.get(name)) else None for name in ("since", "until"))
-        selection = Selection(
-            user=self.get("user"),
-            grid_id=self.get("grid_id"),
-            project=self.get("project"),
-            queue=self.get("queue"),
-            source=self.get("source"),
-            since=since,
-            until=until,
-        )
+        selection = Selection(since=since, until=until, **self.values(_SHARED_FIELDS))
         selection.period(ZoneInfo("UTC"))
         return selection
 
@@ -143,7 +141,7 @@ class PageRequest:
 
     def filtered(self, path: str, **changes: object) -> str:
         """Another page, with the same filters."""
-        return self.link(path, **{**{name: self.get(name) for name in SHARED_FILTERS}, **changes})
+        return self.link(path, **self.values(SHARED_FILTERS) | changes)
 
     def again(self, path: str | None = None, /, **changes: object) -> str:
         """This very request from its first page, but for those changes."""

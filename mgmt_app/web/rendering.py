@@ -7,9 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from guacs.protocol.errors import counted
-from mgmt_app.analysis.wording import quantity
+from guacs.runtime.units import quantity
 from mgmt_app.federation.answers import listed
 from mgmt_app.web import measures, periods, plotly_script, wording
+from mgmt_app.web.page_request import JOB_FILTERS, SHARED_FILTERS
 
 STATIC = Path(__file__).with_name("static")
 
@@ -22,6 +23,7 @@ _templates = Environment(
     finalize=lambda value: wording.UNKNOWN if value is None else value,
 )
 _templates.globals |= {"presets": periods.presets, "unwanted_styles": plotly_script.unwanted_styles}
+_templates.globals |= {"SHARED_FILTERS": SHARED_FILTERS, "ALL_FILTERS": SHARED_FILTERS + JOB_FILTERS}
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.filters |= {
     function.__name__: function

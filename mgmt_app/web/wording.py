@@ -3,7 +3,7 @@
 from datetime import datetime, tzinfo
 from decimal import Decimal
 
-from mgmt_app.analysis.wording import quantity
+from guacs.runtime.units import quantity, rounded
 from mgmt_app.federation.totals import Amount, Total
 
 UNKNOWN = "\N{EN DASH}"
@@ -13,11 +13,7 @@ Number = float | Decimal | None
 
 
 def number(value: Number) -> str:
-    if value is None:
-        return UNKNOWN
-    if abs(float(value)) >= 100 or value == int(value):
-        return f"{value:,.0f}"
-    return f"{value:.1f}" if abs(float(value)) >= 1 else f"{Decimal(f'{value:.2g}'):f}"
+    return UNKNOWN if value is None else rounded(value)
 
 
 def money(value: Number) -> str:

@@ -1,7 +1,6 @@
 """The running agent. Each meter has a thread, so that neither a slow command nor a silent service delays a sample."""
 
 import re
-import signal
 import sys
 import threading
 import time
@@ -9,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from guacs.protocol.errors import GuacsError
+from guacs.runtime.signals import on_stop
 from publishers.agent.meters.ticks import Meter, ticks
 from publishers.agent.outbox import Outbox
 
@@ -64,8 +64,7 @@ def run_tasks(tasks: Sequence[Task]) -> None:
             failures.append(error)
             stop.set()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    on_stop(lambda *_: stop.set())
     threads = [threading.Thread(target=guarded, args=(task,), daemon=True) for task in tasks]
     for thread in threads:
         thread.start()

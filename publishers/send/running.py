@@ -1,12 +1,12 @@
 """Runs publishers side by side until they finish, one fails, or a signal stops them."""
 
-import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 
 from guacs.protocol.client import Client
+from guacs.runtime.signals import on_stop
 from publishers.log import Log
 from publishers.report import Report, progress_bars
 from publishers.send.publisher import Mode, Publisher
@@ -19,6 +19,7 @@ def run_all(logs: Mapping[str, Log], client: Client, mode: Mode) -> bool:
     """Whether all went well. A follower that was told to stop has done well, whatever it rejected."""
     stop = threading.Event()
     failures: list[BaseException] = []
+    signals: list[int] = []
 
     def run(publisher: Publisher) -> None:
         try:
@@ -30,7 +31,7 @@ def run_all(logs: Mapping[str, Log], client: Client, mode: Mode) -> bool:
             stop.set()
 
     with ExitStack() as stack:
-        signals = stack.enter_context(_caught_signals())
+        stack.enter_context(on_stop(lambda number, _: signals.append(number)))
         progress = stack.enter_context(progress_bars(not mode.follow))
         reports = {name: Report(name, progress) for name in logs}
         publishers = [Publisher(log, client, reports[name], mode, stop) for name, log in logs.items()]
@@ -58,15 +59,3 @@ def run_all(logs: Mapping[str, Log], client: Client, mode: Mode) -> bool:
     if failures:
         raise failures[0]
     return mode.follow or all(report.is_clean for report in reports.values())
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    caught: list[int] = []
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -4,8 +4,9 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
+from guacs.runtime.units import spoken
 from mgmt_app.forecast.models.kinds import KIND_NAMES, Kinds
-from mgmt_app.forecast.models.spread import Forecast, Spread, spoken
+from mgmt_app.forecast.models.spread import Forecast, Spread
 
 _MIN_RUNS = 3
 _REMEMBERED_RUNS = 200

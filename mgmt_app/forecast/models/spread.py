@@ -62,13 +62,6 @@ class Forecast:
         return min(self.spread.quantile(0.5), self.seconds)
 
 
-def spoken(seconds: float) -> str:
-    """A duration for a sentence."""
-    if seconds < 120:
-        return f"{seconds:.3g} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
-
-
 def later(moment: datetime, seconds: float) -> datetime:
     """In whole seconds, and at most a century on, so that an absurd request still gives a date."""
     return moment + timedelta(seconds=round(min(seconds, _CENTURY)))

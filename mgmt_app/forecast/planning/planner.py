@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from guacs.runtime.units import spoken
 from mgmt_app.forecast.models.jobs import Array
-from mgmt_app.forecast.models.spread import Spread, spoken
+from mgmt_app.forecast.models.spread import Spread
 
 _SCENARIOS = 500
 _LEVELS = (np.arange(_SCENARIOS) + 0.5) / _SCENARIOS

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from guacs.protocol.record import Record
+from guacs.runtime.units import spoken
 from guacs.tabular.output import write_rows
 from mgmt_app.forecast.forecasts import Forecasts
 from mgmt_app.forecast.models.kinds import owner_of
-from mgmt_app.forecast.models.spread import Spread, later, spoken
+from mgmt_app.forecast.models.spread import Spread, later
 from mgmt_app.forecast.planning.pending import Pending
 from mgmt_app.forecast.planning.planner import Busy, Task, drain_times, plan_window
 

@@ -17,7 +17,7 @@ from guacs.tabular.record_csv import rows_csv
 from mgmt_app.federation.sites import SiteRecord
 from mgmt_app.web import charts
 from mgmt_app.web.downloads import csv_file
-from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
+from mgmt_app.web.page_request import JOB_FILTERS, ROWS_PER_PAGE, PageRequest
 
 _RUNS_COMPARED = 500
 _WHOLE_QUERY = re.compile(r"(?:/\*/|//|/g:ResourceProperties/)g:JobHistory(?:\[(.*)\])?", re.DOTALL)
@@ -48,15 +48,8 @@ class Spread:
 
 
 def job_selection(request: PageRequest) -> Selection:
-    return replace(
-        request.selection,
-        job=request.get("job"),
-        name=request.get("name"),
-        command=request.get("command"),
-        host=request.get("host"),
-        status=FIELD["Status"].parse(request.get("status")),
-        where=_predicate(request.get("where")),
-    )
+    parsed = {"status": FIELD["Status"].parse(request.get("status")), "where": _predicate(request.get("where"))}
+    return replace(request.selection, **request.values(JOB_FILTERS) | parsed)
 
 
 def jobs(request: PageRequest) -> dict[str, Any]:
