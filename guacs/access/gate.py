@@ -7,7 +7,7 @@ from authz.context import Decision, Result
 from guacs.access.audit import AuditLog
 from guacs.access.callers.caller import Caller, Credentials
 from guacs.access.callers.directory import Directory
-from guacs.access.deciders import Undecided, decider_for
+from guacs.access.deciders import decider_for
 from guacs.access.grants import EVERY_ASK, Ask, grants_of
 from guacs.access.settings import AccessSettings
 from guacs.protocol.disclosure import Permission
@@ -15,8 +15,6 @@ from guacs.protocol.errors import AccessDenied, InvalidValue
 from guacs.protocol.view import Action, Grant, View
 from guacs.site import Site
 from guacs.store.database import Database
-
-__all__ = ["Gate", "Undecided", "view_from"]
 
 _log = logging.getLogger(__name__)
 

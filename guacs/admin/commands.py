@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from guacs.admin.forget_command import forget
 from guacs.protocol.errors import GuacsError, counted, quoted, suggestion
 from guacs.runtime.options import output_option, selection_options, site_option
 
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
     from guacs.protocol.selection import Selection
     from guacs.site import Site
     from guacs.store.plans.scope import Scope
-
-__all__ = ["database", "forget", "history"]
 
 _yes_option = click.option("--yes", is_flag=True, help="Do it. Without this there is only a preview.")
 

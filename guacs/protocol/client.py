@@ -1,6 +1,5 @@
 """A client of one GUACS service."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -20,15 +19,14 @@ from guacs.protocol.wire.disclosure import read_disclosure
 from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_receipt, reading_xml
 from guacs.protocol.wire.markup import Element, is_true, leaf, tag
 from guacs.protocol.wire.namespaces import XPATH_DIALECT, G
-from guacs.protocol.wire.records import event_xml, read_record
+from guacs.protocol.wire.records import event_xml, read_record, record_xml
 from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.usage import read_summary
 
 QueryResult = Record | Element | float | str | bool
 
-_SINCE_0_1 = "|".join(field.name for field in FIELDS[FIELD["Cluster"].position :])
-_REFUSED_BY_0_1 = re.compile(f'"({_SINCE_0_1})" is not a field of the record')
-_LATER_FIELD = re.compile(rf"<g:({_SINCE_0_1})>[^<]*</g:\1>")
+_FIELDS_AFTER_0_1 = FIELDS[FIELD["Cluster"].position :]
+_REFUSALS_OF_0_1 = tuple(f'"{field.name}" is not a field of the record' for field in _FIELDS_AFTER_0_1)
 
 
 class Client:
@@ -61,7 +59,8 @@ class Client:
 
     def publish(self, events: Iterable[Event], *, notify: bool = True) -> Receipt:
         """Store all of the events or none. Once this returns they are committed, and sending them again is harmless."""
-        return self.set_properties([event_xml(event) for event in events], notify=notify)
+        batch = list(events)
+        return self.set_properties(list(map(event_xml, batch)), events=batch, notify=notify)
 
     def publish_capacity(self, capacity: NodeCapacity) -> None:
         self.set_properties([capacity_xml(capacity)])
@@ -70,11 +69,15 @@ class Client:
         self,
         values: Sequence[str],
         *,
+        events: Sequence[Event] = (),
         notify: bool = True,
         reading: Reading | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> Receipt:
-        """SetResourceProperties with values that are XML already. The reply updates the checkpoint."""
+        """SetResourceProperties with values that are XML already. The reply updates the checkpoint.
+
+        Given the `events` that they were made of, it can also serve a site that knows fewer fields.
+        """
         if not (values or checkpoint):
             return Receipt()
         headers = ("" if notify else "<g:NoNotify/>") + (reading_xml(reading) if reading else "")
@@ -83,10 +86,14 @@ class Client:
             return self._set("".join(values), headers, checkpoint)
         except InvalidEvent as refusal:
             # 0.1.0 refuses a field that it does not know, where its successors skip it.
-            if not _REFUSED_BY_0_1.match(refusal.cause):
+            if not (events and refusal.cause.startswith(_REFUSALS_OF_0_1)):
                 raise
-        receipt = self._set(_LATER_FIELD.sub("", "".join(values)), headers, checkpoint)
-        self.connection.warn_of_skipped(_LATER_FIELD.findall("".join(values)))
+        blank = dict.fromkeys(field.attribute for field in _FIELDS_AFTER_0_1)
+        older = (record_xml(event.topic, event.record._replace(**blank)) for event in events)
+        receipt = self._set("".join(older), headers, checkpoint)
+        self.connection.warn_of_skipped(
+            field.name for field in _FIELDS_AFTER_0_1 for event in events if event.record[field.position] is not None
+        )
         return receipt
 
     def _set(self, values: str, headers: str, checkpoint: Checkpoint | None) -> Receipt:

@@ -11,9 +11,6 @@ from guacs.protocol.record import FIELDS, Record
 MILLISECONDS = 1000
 MILLIONTHS = 1_000_000
 
-# A record's shape with the database's values in it
-Row = Record
-
 
 def to_seconds(time: datetime) -> int:
     return int(time.timestamp())
@@ -48,12 +45,13 @@ _CONVERSIONS: dict[str, tuple[_Convert, _Convert]] = {
 _CONVERTED = [(field.position, *_CONVERSIONS[field.kind.name]) for field in FIELDS if field.kind.name in _CONVERSIONS]
 
 
-def to_row(record: Record) -> Row:
+def to_row(record: Record) -> Record:
+    """A record's shape with the database's values in it."""
     values: list[Any] = list(record)
     for position, store, _ in _CONVERTED:
         if (value := values[position]) is not None:
             values[position] = store(value)
-    return Row._make(values)
+    return Record._make(values)
 
 
 def from_row(row: Sequence[Any]) -> Record:
@@ -70,4 +68,4 @@ def to_json(record: Record) -> str:
 
 
 def from_json(text: str) -> Record:
-    return from_row(Row(**json.loads(text)))
+    return from_row(Record(**json.loads(text)))

@@ -4,14 +4,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
 
-from guacs.protocol.errors import InvalidValue, printable, quoted
+from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
 from guacs.tabular.record_csv import records_csv, rows_csv
 from guacs.tabular.record_json import records_json, rows_json
 from guacs.tabular.record_ur import records_ur
 from guacs.tabular.text_table import print_records, print_rows
-
-__all__ = ["printable", "records_csv", "rows_csv", "write_records", "write_rows"]
 
 
 def write_records(records: Iterable[Record], to: str) -> None:

@@ -1,4 +1,4 @@
-"""`guacs agent`, `guacs run` and `guacs allocation`."""
+"""`guacs agent` and `guacs run`."""
 
 import os
 import re
@@ -11,14 +11,11 @@ import click
 
 from guacs.runtime.options import client_options
 from publishers.agent.capacity.options import CapacitySettings, capacity_options
-from publishers.agent.jobs.commands import allocation
 from publishers.agent.jobs.schedulers import OWN_JOB, Job, own_job
 from publishers.agent.options import connect, connection_options, parameter_option, source_option, state_option
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
-
-__all__ = ["agent", "allocation", "run"]
 
 _DEFAULT_INTERVAL, _DEFAULT_FOR_GANGLIA = 3, 15
 _READINGS_PER_REQUEST, _MAX_HOLD = 5, 60

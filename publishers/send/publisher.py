@@ -9,13 +9,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from guacs.protocol.client import Client
+from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Checkpoint, Event
-from guacs.protocol.wire.executions import entry_xml
-from guacs.protocol.wire.records import record_xml
 from publishers.log import Log, is_stream
 from publishers.report import Report
 from publishers.send.open_runs import OpenRuns
-from publishers.send.sender import Restored, Sender, Stopped
+from publishers.send.sender import Entry, Restored, Sender, Stopped, from_xml, to_xml
 from publishers.send.state import StateFolder, default_folder
 from publishers.tail.parsing import Batch, Origin, Rejection
 from publishers.tail.reader import Reader
@@ -24,7 +23,6 @@ from publishers.tail.watching import Watcher
 _SAVE_SECONDS = 0.5  # saving late costs only a repeat, which the service ignores
 _PROBE_SECONDS = 5  # between asking whether the site was restored
 _DAY = 86_400
-_END_TAGS = ("<g:JobCompleted>", "<g:JobFailed>", "<g:JobAborted>")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Mode:
 
 @dataclass
 class _Outgoing:
-    events: list[str]
+    events: list[Entry]
     origins: list[Origin]
     rejections: list[Rejection]
     state: str | None = None  # true once these events are stored
@@ -170,17 +168,17 @@ class Publisher:
             self._queue.put(_Outgoing([], [], [], state))
 
     def _outgoing(self, batch: Batch) -> _Outgoing:
-        values = [*map(self._xml, batch.events), *map(entry_xml, batch.executions)]
+        values: list[Entry] = [*map(self._completed, batch.events), *batch.executions]
         origins = batch.origins + [
             (f"job {each.job_id}, execution {each.execution_id}", 0) for each in batch.executions
         ]
         return _Outgoing(values, origins, batch.rejections)
 
-    def _xml(self, event: Event) -> str:
+    def _completed(self, event: Event) -> Event:
         record = self._reader.completed(event.record)
         if self.keeps_state:
             self._open_runs.note(event.topic, record)
-        return record_xml(event.topic, record)
+        return Event(event.topic, record)
 
     def _state(self) -> str:
         return json.dumps({**self._reader.to_json(), "open_runs": self._open_runs.to_json(), "since": self._since})
@@ -205,9 +203,9 @@ class Publisher:
     def _send(self, outgoing: _Outgoing) -> list[Rejection]:
         refused = self._sender.send(outgoing.events)
         stored = (event for index, event in enumerate(outgoing.events) if index not in refused)
-        self._report.records += sum(event.startswith(_END_TAGS) for event in stored)
+        self._report.records += sum(isinstance(each, Event) and each.is_end for each in stored)
         return outgoing.rejections + [
-            Rejection(*outgoing.origins[index], f"the service refused it: {cause}", outgoing.events[index])
+            Rejection(*outgoing.origins[index], f"the service refused it: {cause}", to_xml(outgoing.events[index]))
             for index, cause in refused.items()
         ]
 
@@ -231,8 +229,11 @@ class Publisher:
             return
         outgoing = self._outgoing(self._reader.retry(each for each in kept if each.input))
         for refused in (each for each in kept if not each.input):
-            outgoing.events.append(refused.item)
-            outgoing.origins.append((refused.file, refused.line))
+            try:
+                outgoing.events.append(from_xml(refused.item))
+                outgoing.origins.append((refused.file, refused.line))
+            except InvalidValue as error:
+                outgoing.rejections.append(replace(refused, cause=str(error)))
         remaining = self._send(outgoing)
         self._save(self._state())
         self.folder.keep_only(remaining)

@@ -4,19 +4,43 @@ import threading
 import time
 from collections.abc import Sequence
 from itertools import accumulate, groupby, takewhile
+from typing import Any
 
 from guacs.protocol.client import Client
-from guacs.protocol.errors import AccessDenied, InvalidEvent, ServiceFault, ServiceUnavailable
-from guacs.protocol.events import Checkpoint, Reading, Receipt
-from guacs.protocol.wire.markup import tag
+from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, ServiceFault, ServiceUnavailable
+from guacs.protocol.events import Checkpoint, Event, Reading, Receipt, Topic
+from guacs.protocol.executions import Execution
+from guacs.protocol.wire.executions import entry_xml, read_execution
+from guacs.protocol.wire.markup import local_name, parse, tag
+from guacs.protocol.wire.namespaces import GUACS
+from guacs.protocol.wire.records import event_xml, read_record
+from guacs.protocol.wire.unknown import Skipped
 from publishers.report import Report
 
 MAX_EVENTS = 10_000
 MAX_CHARACTERS = 3 << 20  # at up to four bytes each, within the service's 16 MiB
 _FIRST_PAUSE, _MAX_PAUSE = 0.05, 2.0
 _REMINDER_SECONDS = 300
-_EXECUTION_TAG = "<g:Execution>"
 _TOO_LARGE = ("LimitExceededFault", "SetResourcePropertyRequestFailedFault")  # in bytes, and in events
+
+Entry = Event | Execution
+
+
+def to_xml(entry: Entry) -> str:
+    return event_xml(entry) if isinstance(entry, Event) else entry_xml(entry)
+
+
+def from_xml(text: str) -> Entry:
+    """An entry that was kept among the rejects, where someone may have edited it."""
+    root, unknown = parse(f'<kept xmlns:g="{GUACS}">{text}</kept>'.encode(errors="xmlcharrefreplace")), Skipped()
+    if len(root) != 1 or (name := local_name(root[0])) not in (*Topic, "Execution"):
+        raise InvalidValue("the item must be the XML of one event or one execution")
+    entry = (
+        read_execution(root[0], unknown) if name == "Execution" else Event(Topic(name), read_record(root[0], unknown))
+    )
+    if unknown:
+        raise InvalidValue(f"{', '.join(sorted(unknown))} is not known; check the spelling")
+    return entry
 
 
 class Stopped(Exception):
@@ -46,11 +70,11 @@ class Sender:
         self._knows_checkpoints = True
         self._total = report.receipt = Receipt()
 
-    def send(self, events: Sequence[str]) -> dict[int, str]:
+    def send(self, events: Sequence[Entry]) -> dict[int, str]:
         """Returns, by index, the cause of each refusal. All the other events are committed, in order."""
         refused: dict[int, str] = {}
         done = 0
-        for _, group in groupby(events, lambda each: each.startswith(_EXECUTION_TAG)):
+        for _, group in groupby(events, type):
             alike = list(group)
             refused |= {done + index: cause for index, cause in self._send_alike(alike).items()}
             done += len(alike)
@@ -60,20 +84,21 @@ class Sender:
         """Raises Restored as `send` would, with nothing to send."""
         try:
             if self._knows_checkpoints:
-                self._request([])
+                self._request([], [])
         except ServiceFault as fault:
             if fault.kind != "InvalidModificationFault":
                 raise
             self._knows_checkpoints = False  # a site that has yet to upgrade
 
-    def _send_alike(self, events: Sequence[str]) -> dict[int, str]:
+    def _send_alike(self, events: Sequence[Entry]) -> dict[int, str]:
+        texts = list(map(to_xml, events))  # a request is limited by their length
         refused: dict[int, str] = {}
         done, window = 0, MAX_EVENTS
         while done < len(events):
-            sizes = accumulate(map(len, events[done : done + window]))
+            sizes = accumulate(map(len, texts[done : done + window]))
             count = max(1, sum(1 for _ in takewhile(self._max_characters.__ge__, sizes)))
             try:
-                self._request(events[done : done + count])
+                self._request(events[done : done + count], texts[done : done + count])
                 done, window = done + count, min(2 * window, MAX_EVENTS)
             except InvalidEvent as refusal:
                 index = min(refusal.index, count - 1)
@@ -85,18 +110,18 @@ class Sender:
                 if fault.kind not in _TOO_LARGE:
                     raise
                 if count > 1:
-                    self._max_characters = sum(map(len, events[done : done + count])) // 2
+                    self._max_characters = sum(map(len, texts[done : done + count])) // 2
                 else:
                     refused[done] = str(fault)
                     done += 1
         return refused
 
-    def _request(self, events: Sequence[str]) -> None:
+    def _request(self, events: Sequence[Entry], texts: Sequence[str]) -> None:
         away_since: float | None = None
         pause, reminded = _FIRST_PAUSE, 0.0
         while True:
             try:
-                receipt = self._call(events)
+                receipt = self._call(events, texts)
                 break
             except ServiceUnavailable as error:
                 now = time.monotonic()
@@ -118,13 +143,13 @@ class Sender:
         if self.checkpoint and self.checkpoint.is_lost:
             raise Restored
 
-    def _call(self, events: Sequence[str]) -> Receipt:
-        if not (events and events[0].startswith(_EXECUTION_TAG)):
+    def _call(self, events: Sequence[Any], texts: Sequence[str]) -> Receipt:
+        if not (events and isinstance(events[0], Execution)):
             return self._client.set_properties(
-                events, notify=self._notify, reading=self._reading, checkpoint=self.checkpoint
+                texts, events=events, notify=self._notify, reading=self._reading, checkpoint=self.checkpoint
             )
         try:
-            self._client.connection.call(tag("g:AddExecutions", "".join(events)))
+            self._client.connection.call(tag("g:AddExecutions", "".join(texts)))
         except AccessDenied as error:
             # A role may be meant for accounting alone.
             self._report.say_once(f"warning: the jobs' steps are not recorded: {error}")

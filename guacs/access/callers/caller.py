@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
-from guacs.protocol.disclosure import ANONYMOUS as ANONYMOUS
+from guacs.protocol.disclosure import ANONYMOUS
 
 DEFAULT_ROLE = "Default"
 
