@@ -78,7 +78,7 @@ def _answer(page: Page, asked: PageRequest, views: dict[str, UserContext]) -> Re
         shown = {"error": message}
     if isinstance(shown, Response):
         return shown
-    return render(page.template, status, **{"error": None, **shown}, asked=asked, page=page, views=views)
+    return render(page.template, status, **{"error": None, **shown}, request=asked, page=page, views=views)
 
 
 def _status(error: GuacsError) -> int:
