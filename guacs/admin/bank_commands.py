@@ -5,12 +5,16 @@ from pathlib import Path
 
 import click
 
+from guacs.admin.explain_command import explain
 from guacs.runtime.options import output_option, site_option
 
 
 @click.group()
 def bank() -> None:
     """Grant allowances, refund, adjust, and close months."""
+
+
+bank.add_command(explain)
 
 
 @bank.command()

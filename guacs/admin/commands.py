@@ -92,7 +92,7 @@ def delete(site_folder: Path, selection: "Selection", yes: bool) -> None:
 @_yes_option
 def reprice(site_folder: Path, selection: "Selection", yes: bool) -> None:
     """Apply today's tariffs to stored records. A Charge that came from a log stays."""
-    from guacs.bank.rates import pricing
+    from guacs.bank.pricing import pricing
     from guacs.protocol.values import format_decimal
     from guacs.store.history import amendments
 
@@ -130,7 +130,7 @@ def running(site_folder: Path, source: str | None, to: str) -> None:
 @click.option("--end", metavar="TIME", help="When it ended. Without this it ends now, and its WallTime stays unknown.")
 def close(job: str, site_folder: Path, source: str | None, cluster: str | None, status: str, end: str | None) -> None:
     """End a run whose end was never logged."""
-    from guacs.bank.rates import pricing
+    from guacs.bank.pricing import pricing
     from guacs.protocol.selection import parse_bound
     from guacs.store import audit
     from guacs.store.history import amendments

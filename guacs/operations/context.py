@@ -1,7 +1,7 @@
 """What every operation works with: the parts of one running service."""
 
 from guacs.access.gate import Gate
-from guacs.bank.rates import pricing
+from guacs.bank.pricing import pricing
 from guacs.delivery.backlog import Backlog
 from guacs.delivery.dispatcher import Dispatcher
 from guacs.delivery.settings import NotificationSettings

@@ -56,21 +56,21 @@ def charges(site):
     return {record.job_id: record.charge for record in site.client().records()}
 
 
-def test_tariffs_price_by_end_time_and_only_a_command_reprices(unstarted):
+def test_tariffs_price_by_start_time_and_only_a_command_reprices(unstarted):
     site = unstarted
     edit_settings(site, "# currency", "currency")
     site.configure(TARIFFS)
     april = datetime(2026, 4, 1, 3, tzinfo=UTC)  # midnight at the site
     unpriced = {
-        "march": {"end_time": april - timedelta(seconds=1)},
-        "april": {"end_time": april},
-        "gold": {"end_time": april, "queue": "gold"},
+        "march": {"start_time": april - timedelta(seconds=1), "end_time": april + timedelta(seconds=3599)},
+        "april": {"start_time": april, "end_time": april + timedelta(hours=1)},
+        "gold": {"start_time": april, "end_time": april + timedelta(hours=1), "queue": "gold"},
         "exempt": {"end_reason": "node-failure"},
         "early": {"end_time": at(-200_000), "start_time": None},
         "unknown": {"wall_time": None},
     }
     events = [ended("logged"), *(ended(name, charge=None, **fields) for name, fields in unpriced.items())]
-    expected = {"march": Decimal("1.4"), "april": 1, "gold": 8, "exempt": 0, "early": None, "unknown": None}
+    expected = {"march": Decimal("1.4"), "april": 2, "gold": 9, "exempt": 0, "early": None, "unknown": None}
     expected["logged"] = COMPLETE.charge
     with site:
         site.client().publish(events)
@@ -78,12 +78,12 @@ def test_tariffs_price_by_end_time_and_only_a_command_reprices(unstarted):
         site.stop()
         edit_settings(site, "0.25", "0.50")
         assert site.start().client().publish(events).unchanged == len(events)
-        assert "would reprice 1 record, from 1 to 2 EUR" in admin(site, "history", "reprice")
+        assert "would reprice 1 record, from 2 to 3 EUR" in admin(site, "history", "reprice")
         assert charges(site) == expected
         admin(site, "history", "reprice", "--yes")
-        assert charges(site) == {**expected, "april": 2}
+        assert charges(site) == {**expected, "april": 3}
         summary = site.client().summarize()
-        assert (summary.currency, summary.groups[0].sums["Charge"].value) == ("EUR", COMPLETE.charge + Decimal("11.4"))
+        assert (summary.currency, summary.groups[0].sums["Charge"].value) == ("EUR", COMPLETE.charge + Decimal("13.4"))
 
 
 def test_a_sources_period_is_previewed_deleted_and_published_again(site):

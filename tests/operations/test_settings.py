@@ -37,7 +37,7 @@ def test_settings_saved_on_windows_are_read(tmp_path):
         ("[[tariffs.rates]]\ncore_hour = 1", "since is missing"),
         ("[[tariffs.rates]]\nsince = '01/02/2026'", "a date such as"),
         ("[[tariffs.rates]]\nsince = 2026-01-01\nexempt = ['node_failure']", "did you mean node-failure"),
-        ("[[tariffs.rates]]\nsince = 2026-01-01\n" * 2, "two rates"),
+        ("".join(f"[[tariffs.rates]]\nsince = 2026-01-01\nkwh = {price}\n" for price in "12"), "two rates"),
         ("[tls]\ncert = 'missing.pem'", "missing.pem"),
     ],
 )

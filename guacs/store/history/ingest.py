@@ -105,6 +105,12 @@ def stored_run(row: Any) -> StoredRun:
     return StoredRun(record, known_zone(zone), bool(closed_by_hand), run_id, record, priced)
 
 
+def runs_of_job(connection: Connection, job_id: str) -> list[StoredRun]:
+    """In every Source, the earliest first."""
+    found = RUNS.where(history.c.job_id == job_id).order_by(history.c.end_time, history.c.id)
+    return list(map(stored_run, connection.execute(found)))
+
+
 def load(connection: Connection, edits: Edits, events: Sequence[Event], source_names: set[str]) -> None:
     """Give the edits every run in those Sources that the events could be about."""
     finished, running = _queries(is_sqlite(connection))
