@@ -25,7 +25,7 @@ def postgresql():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_url(request):
     """A test that takes this, or `database`, runs against both databases."""
     if request.param == "sqlite":
@@ -43,7 +43,7 @@ def database(database_url, tmp_path):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"browser", "zookeeper"} & set(item.fixturenames):
+        if {"browser", "postgresql", "zookeeper"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

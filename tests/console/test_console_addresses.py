@@ -75,6 +75,7 @@ def test_a_wrong_address_says_what_is_wrong(grid, path, status, words):
     assert response.status == status and words in response.data.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "query",
     [

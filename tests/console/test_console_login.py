@@ -54,6 +54,7 @@ def test_a_researcher_sees_just_their_own_jobs_at_the_home_site(page, grid, cons
     assert console.get("/", Cookie=f"{cookie['name']}={cookie['value']}").status == 303
 
 
+@pytest.mark.slow
 def test_nothing_that_was_fetched_for_one_person_reaches_another(grid, console):
     operator, dave = grid.lab.token("Operator"), researcher(grid.lab, "dave", "dave")
     paths = ("/usage", "/jobs.csv", "/jobs/requests", "/jobs/idle", "/_parts/running", "/_parts/alerts", "/sites")

@@ -141,6 +141,7 @@ def test_a_port_that_is_taken_is_refused_before_anything_starts(tmp_path):
     assert "choose another with --port" in result.stderr and "Starting" not in result.stderr
 
 
+@pytest.mark.slow
 def test_explore_goes_from_a_log_to_the_console_and_ends_with_it(tmp_path):
     logs = CHECKOUT / "examples" / "logs" / "globus"
     with running(tmp_path, "explore", "globus", logs, "--timezone", "America/Sao_Paulo", "--port", "0") as explore:

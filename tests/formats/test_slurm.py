@@ -47,6 +47,7 @@ def test_no_two_logs_give_different_values_for_a_run():
             assert one.filled_from(other) == other.filled_from(one)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logs", [LOGS, LOGS[::-1]], ids=["jobcomp first", "sacct first"])
 def test_the_captures_published_together_give_one_record_a_run_and_again_change_nothing(site, tmp_path, logs):
     states = (tmp_path / str(number) for number in itertools.count())

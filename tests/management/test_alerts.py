@@ -134,6 +134,7 @@ def test_an_alert_fires_once_by_each_channel_and_its_text_stays_text(troubled, f
     assert printed[0]["Evidence"] in body
 
 
+@pytest.mark.slow
 def test_a_signal_during_a_delivery_does_not_make_the_alert_fire_again(troubled, federation_file, tmp_path):
     mailbox = tmp_path / "mailbox"
     script = 'echo "$GUACS_ALERT_KIND" >> "$0"; [ "$GUACS_ALERT_KIND" != failing-host ] || kill -TERM "$PPID"'
@@ -164,6 +165,7 @@ def test_an_alert_can_fire_again_only_after_it_was_seen_to_be_clear(stopped_site
         assert not ledger.has_sent(alert, "webhook")
 
 
+@pytest.mark.slow
 def test_following_finds_a_host_without_waiting_for_the_interval(site, federation_file, tmp_path):
     publisher, out = site.client(), tmp_path / "out"
     publisher.publish([*(run(n, 30 + n) for n in range(50)), started("hung", 300)])

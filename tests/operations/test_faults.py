@@ -83,6 +83,7 @@ def twin_of(site):
     return twin
 
 
+@pytest.mark.slow
 def test_two_processes_share_one_database_and_send_each_message_once(tmp_path, database_url, consumer):
     with Site(tmp_path, database=database_url) as first, twin_of(first) as second:
         listen(second, consumer)
@@ -127,6 +128,7 @@ def health(site):
     return urllib3.request("GET", site.url.replace("/guacs", "/healthz"), retries=False).status
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
 def test_a_disk_with_no_room_refuses_writes_serves_reads_and_recovers(site, consumer):
     listen(site, consumer)
@@ -145,6 +147,7 @@ def test_a_disk_with_no_room_refuses_writes_serves_reads_and_recovers(site, cons
     assert_nothing_lost_or_doubled(site, acknowledged + batch, consumer)
 
 
+@pytest.mark.slow
 def test_a_consumer_that_hangs_is_timed_out_and_loses_nothing(tmp_path, consumer):
     site = Site(tmp_path)
     site.configure("[notifications]\ntimeout_seconds = 0.3")
