@@ -115,8 +115,12 @@ def test_a_truncation_in_the_middle_of_a_read_splices_no_line(log):
     jobs = [int(event.record.job_id) for event in next(batches).events]
     copytruncate(log, log.with_name("jobcomp.log.1"))
     append(log, jobcomp(*range(6000, 12_000), name="longer"))
-    assert not any(batch.events or batch.rejections for batch in batches)
-    assert sorted(jobs + follower.jobs()) == list(range(1, 12_000))
+    rest = list(batches)
+    assert not any(batch.rejections for batch in rest)
+    # Only the entry that was held to see whether more lines belong to it may still come.
+    held = [int(event.record.job_id) for batch in rest for event in batch.events]
+    assert held == [jobs[-1] + 1]
+    assert sorted(jobs + held + follower.jobs()) == list(range(1, 12_000))
     assert follower.rejections == []
 
 
