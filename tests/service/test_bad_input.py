@@ -102,6 +102,7 @@ def test_subscriptions_and_pull_points_are_counted_for_each_caller(service, part
     assert call(service.url, service.token(), "<wsnt:CreatePullPoint/>").fault is None
 
 
+@pytest.mark.slow
 def test_silent_connections_and_slow_readers_block_nobody(service):
     client, address = service.client(), urlsplit(service.url)
     client.publish(ended(number, user_name="wide", command="x" * 60_000) for number in range(200))

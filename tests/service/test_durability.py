@@ -45,6 +45,7 @@ def test_a_clean_stop_repeats_nothing(site, consumer):
     assert [each.value.job_id for each in consumer.wait_for_job("b")] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_hanging_and_a_refusing_consumer_delay_nobody_and_then_catch_up(tmp_path, consumer):
     site = Site(tmp_path)
     site.configure("[notifications]\ntimeout_seconds = 3600")
