@@ -12,6 +12,7 @@ from guacs.access.grants import (
     EVERY_ASK,
     FIELDS,
     GRANT,
+    PROJECT,
     PSEUDONYMS,
     ROWS,
     USER,
@@ -27,12 +28,14 @@ _SENT = {
     names.SUBJECT_ID: names.SUBJECT,
     names.ROLE: names.SUBJECT,
     USER: names.SUBJECT,
+    PROJECT: names.SUBJECT,
     names.RESOURCE_ID: names.RESOURCE,
     names.ACTION_ID: names.ACTION,
 }
 _CLOCK = (names.CURRENT_TIME, names.CURRENT_DATE, names.CURRENT_DATE_TIME)
 _VOCABULARY = {names.RESOURCE_ID: ("a property", tuple(ACTIONS)), names.ACTION_ID: ("an action", tuple(Action))}
 _ANY_USER = "(its user)"
+_ANY_PROJECT = "(a project that it leads)"
 
 Deciding = model.Rule | model.Policy | model.PolicySet
 
@@ -66,7 +69,7 @@ def roles_in(engine: Engine) -> dict[str, Source]:
 
 def holder_of(role: str) -> Caller:
     """A caller that stands for any with this one role."""
-    return Caller(f"role {role}", (role,), _ANY_USER)
+    return Caller(f"role {role}", (role,), _ANY_USER, projects=(_ANY_PROJECT,))
 
 
 def _misspellings(document: model.Node) -> Iterator[Problem]:
@@ -105,7 +108,10 @@ def _malformed(obligation: model.ObligationExpression) -> Iterator[Problem]:
     for each in obligation.assignments:
         text = _sample(each)
         if text is None:
-            cause = "a part of a grant is an AttributeValue or, for a row test, string-concatenate starting with one"
+            cause = (
+                "a part of a grant is an AttributeValue or, for a row test, string-concatenate starting with one, "
+                'which map may apply to an attribute that has MustBePresent="true"'
+            )
             problems.append(Problem(each.expression.source, cause))
         else:
             problems += _unreadable(each, text)
@@ -120,7 +126,7 @@ def _malformed(obligation: model.ObligationExpression) -> Iterator[Problem]:
 
 
 def _sample(assignment: model.AssignmentExpression) -> str | None:
-    """What the assignment may give. A bag is never allowed: were it empty, a limit would silently vanish."""
+    """What the assignment may give. A bag that can be empty is not allowed, since a limit would silently vanish."""
     match assignment.expression:
         case model.Literal(text=text):
             return text
@@ -128,6 +134,15 @@ def _sample(assignment: model.AssignmentExpression) -> str | None:
             function.endswith(":string-concatenate") and assignment.attribute_id == ROWS
         ):
             return start + _ANY_USER
+        case model.Apply(
+            function=function,
+            arguments=(
+                model.FunctionReference(function=inner),
+                model.Literal(text=start),
+                model.Designator(must_be_present=True),
+            ),
+        ) if function.endswith(":map") and inner.endswith(":string-concatenate") and assignment.attribute_id == ROWS:
+            return start + _ANY_PROJECT
     return None
 
 

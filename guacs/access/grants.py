@@ -14,6 +14,7 @@ from guacs.protocol.record import FIELD, field_named
 from guacs.protocol.view import Action, Comparison, Grant, RowTest
 
 USER = "urn:guacs:subject:user"
+PROJECT = "urn:guacs:subject:project"
 GRANT = "urn:guacs:grant"
 FIELDS = "urn:guacs:fields"
 PSEUDONYMS = "urn:guacs:pseudonyms"
@@ -32,8 +33,11 @@ WITHOUT_RECORDS = (NODE_CAPACITY, METRICS)
 
 def request_for(caller: Caller | None, ask: Ask) -> Request:
     action, name = ask
+    subject = None
+    if caller:
+        subject = {names.SUBJECT_ID: caller.name, names.ROLE: caller.roles, USER: caller.user, PROJECT: caller.projects}
     return Request.of(
-        subject={names.SUBJECT_ID: caller.name, names.ROLE: caller.roles, USER: caller.user} if caller else None,
+        subject=subject,
         resource={names.RESOURCE_ID: name},
         action={names.ACTION_ID: action.value},
     )

@@ -179,7 +179,7 @@ def restore(source: Path, site_folder: Path, url: str | None, yes: bool) -> None
     runs, is_same_site = backups.restore(source, site_folder, url, replace=yes)
     click.echo(f"Restored {counted(runs, 'record')}. Publish the logs written since the backup again.", err=True)
     if not is_same_site:
-        advice = "repeat each `guacs caller` and `guacs forget` since then"
+        advice = "repeat each `guacs caller`, `guacs project` and `guacs forget` since then"
         click.echo(
             f"Callers and names are as in the backup, since this folder knows nothing later: {advice}.", err=True
         )

@@ -36,6 +36,7 @@ def forget(user: str, site_folder: Path, yes: bool) -> None:
         own = ", ".join(map(quoted, person.callers))
         if not yes:
             removal = f" It would remove their caller {own}." if own else ""
+            removal += " They would no longer lead any project." if person.leads else ""
             click.echo(f"This would anonymise {what}, for good.{removal} Add --yes to do it.")
             return
         alias = forgetting.forget(site.database, user)

@@ -29,7 +29,7 @@ callers = Table(
     *(Column(name, Text, nullable=False) for name in _LISTS),
 )
 
-# One row, which every change of a caller replaces. A restore tells by it whether the backup or the site is newer.
+# One row, which every change of a caller or a lead replaces. A restore tells by it whether the backup or site is newer.
 callers_edition = Table("callers_edition", metadata, Column("edition", TEXT, primary_key=True))
 
 

@@ -1,11 +1,12 @@
 """What each cluster had installed, from when."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, insert, select, update
 
 from guacs.store.tables import installations as table
 
@@ -37,3 +38,17 @@ def installations(connection: Connection) -> list[Installation]:
         }
         found.append(replace(earlier, since=date.fromisoformat(row.since) if row.since else None, **exact))
     return found
+
+
+def save(connection: Connection, cluster: str, since: date | None, figures: Mapping[str, int | Decimal]) -> None:
+    """Other figures that were set for the same date stay."""
+    key = {"cluster": cluster, "since": since.isoformat() if since else ""}
+    values = {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in figures.items()}
+    if not connection.execute(update(table).filter_by(**key).values(values)).rowcount:
+        connection.execute(insert(table).values(key | values))
+
+
+def remove(connection: Connection, cluster: str, since: date | None) -> int:
+    """The entry of that date, or else all of the cluster's. Returns how many there were."""
+    key = {"cluster": cluster} | ({"since": since.isoformat()} if since else {})
+    return connection.execute(delete(table).filter_by(**key)).rowcount

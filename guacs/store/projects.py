@@ -1,10 +1,62 @@
 """Each project's place in the institution, and who leads it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, insert, select
 
-from guacs.store.tables import projects
+from guacs.store import callers
+from guacs.store.dialects import among
+from guacs.store.tables import project_leads, projects
+
+
+@dataclass(frozen=True)
+class Project:
+    """`leads` are logins, in order."""
+
+    name: str
+    unit: str | None = None
+    leads: tuple[str, ...] = ()
+
+
+def listed(connection: Connection) -> dict[str, Project]:
+    """A restore keeps the leads of a project that its backup lacks, so either table may name one."""
+    placed = {name: unit for name, unit in connection.execute(select(projects.c.name, projects.c.unit))}  # noqa: C416
+    leads = defaultdict(list)
+    for name, login in connection.execute(select(project_leads.c.project, project_leads.c.login)):
+        leads[name].append(login)
+    return {name: Project(name, placed.get(name), tuple(sorted(leads[name]))) for name in sorted({*placed, *leads})}
+
+
+def by_lead(connection: Connection) -> dict[str, tuple[str, ...]]:
+    """The projects that each login leads."""
+    led = defaultdict(list)
+    for name, login in connection.execute(select(project_leads.c.project, project_leads.c.login)):
+        led[login].append(name)
+    return {login: tuple(sorted(names)) for login, names in led.items()}
+
+
+def save(connection: Connection, changed: Collection[Project]) -> None:
+    """Add projects, or replace those of the same names. Like `remove`, it belongs in `callers.changing`."""
+    remove(connection, [each.name for each in changed])
+    if changed:
+        connection.execute(insert(projects), [{"name": each.name, "unit": each.unit} for each in changed])
+    if leads := [{"project": each.name, "login": login} for each in changed for login in each.leads]:
+        connection.execute(insert(project_leads), leads)
+
+
+def remove(connection: Connection, names: Collection[str]) -> None:
+    if names:
+        connection.execute(delete(projects).where(among(connection, projects.c.name, names)))
+        connection.execute(delete(project_leads).where(among(connection, project_leads.c.project, names)))
+        callers.new_edition(connection)
+
+
+def remove_leads(connection: Connection, logins: Collection[str]) -> None:
+    if logins:
+        connection.execute(delete(project_leads).where(among(connection, project_leads.c.login, logins)))
+        callers.new_edition(connection)
 
 
 def units(connection: Connection) -> dict[str, str]:

@@ -25,6 +25,7 @@ _FORMAT = 1
 ACCESS_TABLES = (
     callers.callers,
     callers.callers_edition,
+    tables.project_leads,
     tables.source_writers,
     tables.subscriptions,
     tables.pull_points,
@@ -80,5 +81,5 @@ def load(folder: Path) -> Revocations | None:
         problem = str(error)
     raise GuacsError(
         f"cannot read {folder / FILE}: {problem}. To restore without it, move it away; if the database is lost too, "
-        "then repeat each `guacs caller` and `guacs forget` since the backup"
+        "then repeat each `guacs caller`, `guacs project` and `guacs forget` since the backup"
     )

@@ -152,3 +152,15 @@ def test_a_site_of_revision_0003_keeps_what_it_revoked_after_its_backup(old_back
     site.run("forget", "alice", "--yes")
     site.run("database", "restore", old_backup, "--yes")
     assert (len(site.records()), site.callers(), site.places_naming("alice souza")) == (4, {}, [])
+
+
+def test_leads_stay_as_the_site_last_had_them(site, restore):
+    site.run("project", "set", "kept", "--unit", "Arts", "--lead", "ana bob")
+    site.run("project", "set", "removed", "--lead", "ana")
+    backup = back_up(site)
+    site.run("project", "set", "kept", "--unit", "Law", "--lead", "bob")
+    site.run("project", "remove", "removed")
+    site.run("project", "set", "later", "--lead", "eve")
+
+    restore(backup)
+    assert site.run("project", "list", "--to", "csv").split()[1:] == ["kept,Arts,bob", "later,,eve", "removed,,"]

@@ -26,7 +26,10 @@ class Credentials:
 
 @dataclass(frozen=True)
 class Caller:
-    """`address` and `unrecognised` (what it showed in vain) belong to one request, and do not tell callers apart."""
+    """`projects` are those that its user leads.
+
+    `address` and `unrecognised` (what it showed in vain) belong to one request, and do not tell callers apart.
+    """
 
     name: str = ANONYMOUS
     roles: tuple[str, ...] = (DEFAULT_ROLE,)
@@ -34,6 +37,7 @@ class Caller:
     notify: tuple[str, ...] = ()
     address: str | None = field(default=None, compare=False)
     unrecognised: str | None = field(default=None, compare=False)
+    projects: tuple[str, ...] = ()
 
     @property
     def is_anonymous(self) -> bool:

@@ -1,7 +1,7 @@
 """Tell who is calling. The callers are held in memory, and read again as soon as the database has a new edition."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -10,15 +10,16 @@ from guacs.access.callers.tokens import digest
 from guacs.access.settings import parse_network
 from guacs.protocol.disclosure import ANONYMOUS
 from guacs.protocol.errors import quoted
-from guacs.store import callers
+from guacs.store import callers, projects
 from guacs.store.callers import Registration
 from guacs.store.database import Database
 
 
 class _Edition:
-    def __init__(self, edition: str, registrations: Iterable[Registration]) -> None:
+    def __init__(self, edition: str, registrations: Iterable[Registration], led: Mapping[str, tuple[str, ...]]) -> None:
         everyone = list(registrations)
         self.edition = edition
+        self.led = led
         self.by_name = {each.name: each for each in everyone}
         self.by_digest = {each.token_digest: each for each in everyone if each.token_digest}
         self.by_subject = {subject.casefold(): each for each in everyone for subject in each.subjects}
@@ -31,20 +32,21 @@ class Directory:
         self._database = database
         self._proxies = [parse_network(proxy) for proxy in trusted_proxies]
         self._probe = callers.EditionProbe(database)
-        self._lease = (_Edition("", ()), 0.0)
+        self._lease = (_Edition("", (), {}), 0.0)
 
     def identify(self, credentials: Credentials) -> Caller:
-        address = self._sender(credentials)
-        found = _recognise(self._current(), credentials, address)
+        address, known = self._sender(credentials), self._current()
+        found = _recognise(known, credentials, address)
         if isinstance(found, Registration):
-            return caller_of(found, address)
+            return caller_of(found, known.led, address)
         return Caller(address=address, unrecognised=found)
 
     def named(self, name: str) -> Caller | None:
         if name == ANONYMOUS:
             return Caller()
-        found = self._current().by_name.get(name)
-        return caller_of(found) if found else None
+        known = self._current()
+        found = known.by_name.get(name)
+        return caller_of(found, known.led) if found else None
 
     def close(self) -> None:
         self._probe.close()
@@ -55,7 +57,8 @@ class Directory:
             return known
         if self._probe.read() != known.edition:
             with self._database.read() as connection:
-                known = _Edition(callers.edition(connection), callers.registrations(connection).values())
+                edition, everyone = callers.edition(connection), callers.registrations(connection)
+                known = _Edition(edition, everyone.values(), projects.by_lead(connection))
         self._lease = (known, now + callers.LEASE_SECONDS)
         return known
 
@@ -73,8 +76,12 @@ class Directory:
         return address is not None and any(address in network for network in self._proxies)
 
 
-def caller_of(registration: Registration, address: str | None = None) -> Caller:
-    return Caller(registration.name, registration.roles, registration.login, registration.notify, address)
+def caller_of(registration: Registration, led: Mapping[str, tuple[str, ...]], address: str | None = None) -> Caller:
+    """`led` has the projects of each lead."""
+    login = registration.login
+    return Caller(
+        registration.name, registration.roles, login, registration.notify, address, projects=led.get(login or "", ())
+    )
 
 
 def _recognise(known: _Edition, credentials: Credentials, address: str | None) -> Registration | str | None:

@@ -18,11 +18,12 @@ from guacs.access.callers.tokens import digest, new_token
 from guacs.access.checks import roles_in
 from guacs.access.settings import AccessSettings, parse_network
 from guacs.access.tools.review import handicaps
+from guacs.access.tools.upgrading import pending
 from guacs.protocol.disclosure import ANONYMOUS
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import FIELD
 from guacs.site import Site
-from guacs.store import audit, callers, revocations
+from guacs.store import audit, callers, projects, revocations
 from guacs.store.callers import Registration
 
 _MAX_NAME = 128  # a caller's name is the Source of events that give none
@@ -73,7 +74,7 @@ def misgivings(site: Site, name: str) -> list[str]:
     if site.settings("access", AccessSettings).decision_point:
         return ["the decision point is remote, so the roles were not checked"]
     with site.database.read() as connection:
-        caller = caller_of(registered(connection, name))
+        caller = caller_of(registered(connection, name), projects.by_lead(connection))
     return [problem.cause for problem in handicaps(_policies(site), caller, site.policies)]
 
 
@@ -129,7 +130,9 @@ def _roles(site: Site, typed: Iterable[str]) -> tuple[str, ...]:
     known = dict.fromkeys([*roles_in(_policies(site)), DEFAULT_ROLE])
     for role in roles:
         if role not in known:
-            raise InvalidValue(f"no policy in {site.policies} names the role {quoted(role)}; {suggestion(role, known)}")
+            is_new = role in pending(site.policies)
+            advice = "`guacs policy upgrade` adds it" if is_new else suggestion(role, known)
+            raise InvalidValue(f"no policy in {site.policies} names the role {quoted(role)}; {advice}")
     return roles
 
 

@@ -1,11 +1,11 @@
-"""Write a new role as one policy file."""
+"""Write policy files: a new role, or more grants for one that exists."""
 
 from collections.abc import Mapping, Sequence
 from textwrap import indent, wrap
 from xml.sax.saxutils import escape
 
 from authz import names
-from guacs.access.grants import ALL, FIELDS, GRANT, PSEUDONYMS, ROWS, describe_test, in_order
+from guacs.access.grants import ALL, FIELDS, GRANT, PSEUDONYMS, ROWS, Ask, describe_test, in_order
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action, Grant
 
@@ -31,6 +31,31 @@ def role_policy(role: str, properties: Mapping[Action, Sequence[str]], grant: Gr
 """
 
 
+def limited_policy(policy_id: str, role: str, asks: Sequence[Ask], permissions: str) -> str:
+    """Gives the role what `permissions`, a policy set, says of these actions and properties, and of no others."""
+    pairs = (
+        f"{_match(action, names.ACTION, names.ACTION_ID)}\n{_match(name, names.RESOURCE, names.RESOURCE_ID)}"
+        for action, name in asks
+    )
+    alternatives = "\n".join(f"<AllOf>\n{indent(pair, '  ')}\n</AllOf>" for pair in pairs)
+    return f"""\
+<?xml version="1.0" encoding="UTF-8"?>
+<PolicySet xmlns="urn:oasis:names:tc:xacml:3.0:core:schema:wd-17" PolicySetId="{policy_id}" Version="1.0"
+    PolicyCombiningAlgId="{names.DENY_OVERRIDES}">
+  <Description>Only this Target's actions and properties are granted. Delete the file to take them back.</Description>
+  <Target>
+    <AnyOf><AllOf>
+{indent(_match(role, names.SUBJECT, names.ROLE), "      ")}
+    </AllOf></AnyOf>
+    <AnyOf>
+{indent(alternatives, "      ")}
+    </AnyOf>
+  </Target>
+  {permissions}
+</PolicySet>
+"""
+
+
 def _rule(action: Action, properties: Sequence[str]) -> str:
     values = "\n".join(map(_value, properties))
     return f"""\
@@ -46,11 +71,15 @@ def _rule(action: Action, properties: Sequence[str]) -> str:
 
 
 def _target(value: str, category: str, attribute: str) -> str:
+    return f"<Target><AnyOf><AllOf>{_match(value, category, attribute)}</AllOf></AnyOf></Target>"
+
+
+def _match(value: str, category: str, attribute: str) -> str:
     return f"""\
-<Target><AnyOf><AllOf><Match MatchId="{_FUNCTION}string-equal">
+<Match MatchId="{_FUNCTION}string-equal">
   {_value(value)}
 {indent(_designator(category, attribute), "  ")}
-</Match></AllOf></AnyOf></Target>"""
+</Match>"""
 
 
 def _designator(category: str, attribute: str) -> str:

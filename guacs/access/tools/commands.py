@@ -18,7 +18,7 @@ _POLICIES = click.Path(exists=True, path_type=Path)
 
 @click.group(commands=[decide, serve])
 def policy() -> None:
-    """Check, explain, compare and test disclosure policies."""
+    """Check, explain, compare, test and upgrade disclosure policies."""
 
 
 @policy.command()
@@ -139,6 +139,48 @@ def test(path: Path | None, expectations: Path | None, site_folder: Path) -> Non
     if failed := sum(bool(outcome.failures) for outcome in outcomes):
         raise GuacsError(f"{failed} of {len(outcomes)} expectations failed")
     click.echo(f"{len(outcomes)} of {len(outcomes)} expectations hold.", err=True)
+
+
+@policy.command()
+@click.argument("path", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False)
+@click.option("--without", metavar="ROLE", multiple=True, help="Add nothing for this role.")
+@click.option("--yes", is_flag=True, help="Do it. Without this there is only a preview.")
+@site_option
+@output_option()
+def upgrade(path: Path | None, without: tuple[str, ...], yes: bool, site_folder: Path, to: str) -> None:
+    """Show, and with --yes add, the roles and grants that newer releases ship. No policy file of yours is changed.
+
+    PATH is a site, or a folder of policies such as a remote decision point's.
+    """
+    from guacs.access.settings import AccessSettings
+    from guacs.access.tools import upgrading
+    from guacs.access.tools.differences import COLUMNS, differences
+    from guacs.access.tools.drafts import Draft
+    from guacs.site import Site
+    from guacs.store import audit
+    from guacs.tabular.output import write_rows
+
+    draft = Draft(path, site_folder)
+    site = Site(draft.site_folder) if draft.site_folder else None
+    if site and not path and site.settings("access", AccessSettings).decision_point:
+        raise GuacsError("this site's decision point is remote; give the folder of its policies as PATH")
+    before = draft.load()
+    plan = upgrading.plan(draft.folder, before, without)
+    if plan.files or to != "table":
+        write_rows(COLUMNS, differences(before, upgrading.tried(draft.folder, plan), draft.callers()), to)
+    for note in plan.notes:
+        click.echo(note, err=True)
+    if yes and site and plan.files:
+        with site, site.database.write() as connection:
+            audit.record_command(connection, "policy upgrade", "; ".join(plan.added))
+            upgrading.carry_out(draft.folder, plan)
+    elif yes:
+        upgrading.carry_out(draft.folder, plan)
+    if not plan.files:
+        click.echo("There is nothing to add.", err=True)
+    else:
+        what = f"{', '.join(plan.files)} to {draft.folder}"
+        click.echo(f"Added {what}." if yes else f"This would add {what}. Add --yes to do it.", err=True)
 
 
 @policy.command("add-role")

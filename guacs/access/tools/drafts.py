@@ -11,6 +11,7 @@ from guacs.protocol.errors import GuacsError
 from guacs.settings import SETTINGS_FILE
 from guacs.site import Site
 from guacs.store.callers import registrations
+from guacs.store.projects import by_lead
 
 
 class Draft:
@@ -42,4 +43,5 @@ class Draft:
         if self.site_folder is None:
             return []
         with Site(self.site_folder) as site, site.database.read() as connection:
-            return [caller_of(each) for each in registrations(connection).values()]
+            led = by_lead(connection)
+            return [caller_of(each, led) for each in registrations(connection).values()]

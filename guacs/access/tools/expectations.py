@@ -36,6 +36,7 @@ class _Expectation:
     role: tuple[Text, ...] = ()
     caller: _Words | None = None
     user: _Words | None = None
+    projects: tuple[Text, ...] = ()
     only: _Words = ()
     read: _Words | None = None
     write: _Words | None = None
@@ -69,8 +70,9 @@ def run_expectations(file: Path, engine: Engine, callers: Sequence[Caller]) -> I
 
 
 def _caller(expected: _Expectation, engine: Engine, callers: Mapping[str, Caller]) -> Caller:
-    if bool(expected.role) == (expected.caller is not None) or None not in (expected.caller, expected.user):
-        raise InvalidValue("give either role (and perhaps user) or caller")
+    is_described = expected.user is not None or bool(expected.projects)
+    if bool(expected.role) == (expected.caller is not None) or (is_described and not expected.role):
+        raise InvalidValue("give either role (and perhaps user and projects) or caller")
     if not expected.role:
         if (name := _text(expected.caller)) not in callers:
             raise InvalidValue(f"the site has no caller {quoted(name)}; {suggestion(name, callers)}")
@@ -79,7 +81,8 @@ def _caller(expected: _Expectation, engine: Engine, callers: Mapping[str, Caller
     for role in expected.role:
         if role not in known:
             raise InvalidValue(f"no policy names the role {quoted(role)}; {suggestion(role, known)}")
-    return Caller(f"role {' + '.join(expected.role)}", expected.role, _text(expected.user) or None)
+    name = f"role {' + '.join(expected.role)}"
+    return Caller(name, expected.role, _text(expected.user) or None, projects=expected.projects)
 
 
 def _failures(expected: _Expectation, engine: Engine, caller: Caller) -> Iterator[str]:

@@ -39,9 +39,13 @@ def warnings(engine: Engine, callers: Sequence[Caller], folder: Path) -> list[Pr
 
 def handicaps(engine: Engine, caller: Caller, folder: Path) -> list[Problem]:
     """Why a caller gets less than its roles promise."""
-    if not caller.user and granted(engine, caller) != granted(engine, replace(caller, user="anybody")):
+    given, leading = granted(engine, caller), replace(caller, projects=caller.projects or ("any",))
+    if not caller.user and given != granted(engine, replace(leading, user="anybody")):
         advice = f"run `guacs caller change {quoted(caller.name)} --user LOGIN`"
         return [Problem(Source(folder), f"{caller.name} has no user, which its role needs; {advice}")]
+    if given != granted(engine, leading):
+        advice = f"run `guacs project set PROJECT --lead {caller.user}`"
+        return [Problem(Source(folder), f"{caller.name} leads no project, which its role needs; {advice}")]
     results = (engine.decide(request_for(caller, ask)) for ask in EVERY_ASK)
     causes = dict.fromkeys(each.message for each in results if each.decision is Decision.INDETERMINATE)
     return [Problem(Source(folder), f"{caller.name} will be refused: {cause}") for cause in causes]

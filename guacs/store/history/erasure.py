@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from sqlalchemy import Connection, bindparam, delete, or_, select, update
+from sqlalchemy import Connection, bindparam, or_, select, update
 
 from guacs.protocol.capacity import NODE_CAPACITY
 from guacs.protocol.events import TOPIC_OF_STATUS
 from guacs.protocol.identity import key_of
 from guacs.protocol.record import Record
-from guacs.store import audit, callers, subscriptions
+from guacs.store import audit, callers, projects, subscriptions
 from guacs.store.dialects import among
 from guacs.store.history import rewrites
 from guacs.store.history.aliases import Aliases
@@ -56,10 +56,8 @@ def erase(connection: Connection, aliases: Aliases, people: Collection[str]) -> 
         return text
 
     executions.remove_waiting(connection, lambda text: scrub(text) != text)
-    theirs = [
-        each for each in connection.scalars(select(project_leads.c.login)) if aliases.digest(each) in aliases.by_digest
-    ]
-    connection.execute(delete(project_leads).where(among(connection, project_leads.c.login, theirs)))
+    leads = {login: aliases.by_digest.get(aliases.digest(login)) for login in projects.by_lead(connection)}
+    projects.remove_leads(connection, [login for login, found in leads.items() if found and found[0] in people])
     _erase_subscriptions(connection, lambda text: scrub(text, _NOBODY))
     audit.scrub(connection, scrub, callers.registrations(connection))
 
@@ -135,7 +133,7 @@ def _erase_log(connection: Connection, aliases: Aliases) -> None:
 def _similar_names(connection: Connection, aliases: Aliases, people: Collection[str]) -> set[str]:
     """Other people's names that contain a forgotten one, as ana.silva does ana."""
     names = {name for start in open_runs_of(connection) for name in (start.user_name, start.grid_id)}
-    for column in (history.c.user_name, history.c.grid_id, callers.callers.c.login):
+    for column in (history.c.user_name, history.c.grid_id, callers.callers.c.login, project_leads.c.login):
         names.update(connection.scalars(select(column).distinct()))
     theirs = (name for name in names if name and aliases.digest(name) not in aliases.by_digest)
     return {name for name in theirs if any(aliases.scrub(name, alias) != name for alias in people)}

@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass
 from sqlalchemy import Connection, Text, func, or_, select
 
 from guacs.protocol.record import Record
-from guacs.store import audit, callers
+from guacs.store import audit, callers, projects
 from guacs.store.database import Database
 from guacs.store.dialects import contains, upsert_rows
 from guacs.store.history import erasure
@@ -37,12 +37,13 @@ class Person:
     running: list[Record]
     former: list[Record]
     callers: list[str]
+    leads: list[str]  # their own logins that lead a project
     alias: str | None  # if they were forgotten before
     is_mentioned: bool  # in the audit log or a subscription
 
     @property
     def is_found(self) -> bool:
-        return bool(self.finished or self.running or self.former or self.callers or self.is_mentioned)
+        return bool(self.finished or self.running or self.former or self.callers or self.leads or self.is_mentioned)
 
 
 def find(connection: Connection, database: Database, name: str) -> Person:
@@ -65,8 +66,9 @@ def find(connection: Connection, database: Database, name: str) -> Person:
     logins = {run.user_name for run in (*finished, *running) if run.user_name and run.user_name != alias}
     others = select(history.c.user_name).where(history.c.user_name.in_(logins), history.c.grid_id.not_in(names))
     shared = {*connection.scalars(others.distinct()), *(s.user_name for s in starts if s.grid_id not in (None, *names))}
-    own = _own_callers(connection, names, {name} | (logins - shared))
-    return Person(names, logins, finished, running, former, own, alias, _is_mentioned(connection, name))
+    own_logins = {name} | (logins - shared)
+    own, leads = _own_callers(connection, names, own_logins), sorted(own_logins & projects.by_lead(connection).keys())
+    return Person(names, logins, finished, running, former, own, leads, alias, _is_mentioned(connection, name))
 
 
 def has_word(value: object, name: str) -> bool:
@@ -103,6 +105,7 @@ def forget(database: Database, name: str) -> str:
             callers.remove(connection, caller)
             callers.rename_writer(connection, caller, alias)
             audit.disown(connection, caller, alias)
+        projects.remove_leads(connection, person.leads)
         audit.record_command(connection, "forget", alias, records=len(person.finished))
         erasure.erase(connection, Aliases.load(connection, database), [alias])
         executions.remove_owned(connection, name)

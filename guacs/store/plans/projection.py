@@ -1,12 +1,13 @@
 """A view as SQL. Every filter, key and sum is built from here, so none can touch the record beneath the view."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, case, false, func, literal, null, or_, select, true
 
 from guacs.protocol.record import FIELD
 from guacs.protocol.view import Comparison, Grant, RowTest, View
+from guacs.store.dialects import among
 
 # Around its field's name, it marks a value that must leave as a pseudonym.
 # XML cannot carry it, so no stored text or filter has it.
@@ -70,8 +71,17 @@ class Projection:
         return len(grants) == len(self.view.grants) or any(not grant.rows for grant in grants)
 
     def _any_of(self, grants: Iterable[Grant]) -> ColumnElement[bool]:
-        each = (and_(true(), *(or_(false(), *map(self._passes, rule)) for rule in grant.rows)) for grant in grants)
+        each = (and_(true(), *(self._meets(rule) for rule in grant.rows)) for grant in grants)
         return or_(false(), *each)
+
+    def _meets(self, rule: Sequence[RowTest]) -> ColumnElement[bool]:
+        """A lead may have more projects than SQL allows terms in an OR."""
+        exact = [test for test in rule if test.comparison is Comparison.EQUALS]
+        if len(exact) < 2 or len({test.field for test in exact}) > 1:
+            return or_(false(), *map(self._passes, rule))
+        column = self.table.c[FIELD[exact[0].field].attribute]
+        others = (self._passes(test) for test in rule if test.comparison is not Comparison.EQUALS)
+        return or_(among(self.connection, column, [test.value for test in exact]), *others)
 
     def _passes(self, test: RowTest) -> ColumnElement[bool]:
         column, length = self.table.c[FIELD[test.field].attribute], len(test.value)

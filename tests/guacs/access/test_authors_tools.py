@@ -32,7 +32,7 @@ def old(idle, tmp_path):
 
 
 def test_the_shipped_policies_and_examples_are_clean_and_meet_the_expectations(idle):
-    assert "8 of 8 expectations hold" in policy(idle, "test").stderr
+    assert "10 of 10 expectations hold" in policy(idle, "test").stderr
     install(idle, *(file.name for file in EXAMPLES.glob("*.xml")))
     assert policy(idle, "check").stdout == ""
 
@@ -159,7 +159,7 @@ def test_a_broken_expectation_is_named_with_its_line(idle):
     assert "role Enterprise sees UserName" in result.stdout
     assert "role Enterprise does not see Charge" in result.stdout
     assert "role Researcher sees a row with UserName alice2" in result.stdout
-    assert "2 of 8 expectations failed" in result.stderr
+    assert "2 of 10 expectations failed" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,14 @@ def test_what_the_remote_policies_get_wrong_is_a_denial_and_not_an_outage(idle, 
     (remote.folder / "tokens").write_text("another-token-altogether\n")
     with pytest.raises(Undecided):
         wait_for(lambda: view("Default"))
+
+
+def test_a_remote_decision_point_is_told_a_leads_projects(idle, remote):
+    site = idle.start()
+    site.client("Publisher").publish([ended(name, project_name=name) for name in ("a", "b", "c")])
+    ana = site.client(token=site.add_caller("Ana", "--role", "Lead", "--user", "ana"))
+    with pytest.raises(AccessDenied):
+        list(ana.records())
+    for name in ("a", "b"):
+        guacs("project", "set", name, "--lead", "ana", "--site", site.folder)
+    assert sorted(record.job_id for record in ana.records()) == ["a", "b"]

@@ -43,8 +43,8 @@ def test_authzforce_agrees_on_every_role_action_property_and_field(tmp_path):
     engine = load_policies(policies)
     roles = [*roles_in(engine), "Stranger"]
     held = [*combinations(roles, 1), *combinations(roles, 2)]
-    callers = [Caller("partner", each, "joão") for each in held]
-    callers += [Caller("partner", each) for each in held if "Researcher" in each]
+    callers = [Caller("partner", each, "joão", projects=("clima", "mar fundo")) for each in held]
+    callers += [Caller("partner", each) for each in held if {"Researcher", "Lead"} & set(each)]
     cases = list(product(callers, product(Action, ACTIONS)))
 
     responses, _ = AuthzForce(tmp_path).decide(policies, [request_for(*case) for case in cases])
