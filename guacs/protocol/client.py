@@ -18,7 +18,7 @@ from guacs.protocol.wire.connection import Connection
 from guacs.protocol.wire.disclosure import read_disclosure
 from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_receipt, reading_xml
 from guacs.protocol.wire.markup import Element, is_true, leaf, tag
-from guacs.protocol.wire.namespaces import XPATH_DIALECT, G
+from guacs.protocol.wire.namespaces import LOG, XPATH_DIALECT, G
 from guacs.protocol.wire.records import event_xml, read_record, record_xml
 from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.usage import read_summary
@@ -99,7 +99,7 @@ class Client:
     def _set(self, values: str, headers: str, checkpoint: Checkpoint | None) -> Receipt:
         request = tag("rp:SetResourceProperties", tag("rp:Update", values))
         reply = self.connection.call(request, headers).getroottree()
-        if checkpoint and (header := reply.find(f"*/{G}Checkpoint")) is not None:
+        if checkpoint and (header := reply.find(f"*/{{{LOG}}}Checkpoint")) is not None:
             latest = read_checkpoint(header)
             checkpoint.mark, checkpoint.since = latest.mark, None
             checkpoint.is_lost |= latest.is_lost

@@ -17,7 +17,8 @@ def read_reading(header: Element) -> Reading:
 
 
 def checkpoint_xml(checkpoint: Checkpoint, *, in_reply: bool = False) -> str:
-    return leaf("g:Checkpoint", checkpoint.mark, since=checkpoint.since, lost=checkpoint.is_lost if in_reply else None)
+    lost = checkpoint.is_lost if in_reply else None
+    return leaf("Checkpoint", checkpoint.mark, xmlns=LOG, since=checkpoint.since, lost=lost)
 
 
 def read_checkpoint(header: Element) -> Checkpoint:

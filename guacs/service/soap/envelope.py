@@ -10,7 +10,7 @@ from guacs.protocol.wire.soap import DRAFT, FINAL, SOAP_VERSIONS, Generation, So
 from guacs.service.soap.faults import Refusal
 
 ADDRESSING = (ns.WSA, ns.DRAFT_WSA, ns.SUBMITTED_WSA)
-_OUR_HEADERS = ("Checkpoint", "NoNotify", "ResourceKey", "Selection")
+_OUR_HEADERS = ("NoNotify", "ResourceKey", "Selection")
 _OUR_ROLES = (
     None,
     "http://schemas.xmlsoap.org/soap/actor/next",

@@ -23,7 +23,7 @@ _READ_ONLY = "rp:UnableToModifyResourcePropertyFault"
 
 def set_properties(request: Request) -> Reply:
     header, done = request.envelope.header, "<rp:SetResourcePropertiesResponse/>"
-    checkpoint = None if (given := header("Checkpoint")) is None else read_checkpoint(given)
+    checkpoint = None if (given := header("Checkpoint", ns.LOG)) is None else read_checkpoint(given)
     if checkpoint and [len(each) for each in request.body] == [0]:
         return Reply(done, checkpoint_xml(events.check(request.call, checkpoint), in_reply=True))
     reading, skipped = None if (given := header("Reading", ns.LOG)) is None else read_reading(given), Skipped()
