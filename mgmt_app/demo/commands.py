@@ -46,6 +46,12 @@ def demo(tour: bool, seed: int, port: int | None, no_browser: bool) -> None:
 @click.option("--map", "maps", type=EXISTING_FILE, multiple=True, help="A grid-mapfile, or a table of projects.")
 @click.option("--option", "options", metavar="NAME=VALUE", multiple=True, help="A setting of the format.")
 @click.option("--since", metavar="DATE", help="Where asking sacct begins.")
+@click.option(
+    "--cores",
+    type=click.IntRange(1, 2**31 - 1),
+    metavar="N",
+    help="The cluster's size, for utilisation. [default: an SWF header's]",
+)
 @_port_option
 @_browser_option
 def explore(
@@ -56,6 +62,7 @@ def explore(
     maps: tuple[Path, ...],
     options: tuple[str, ...],
     since: str | None,
+    cores: int | None,
     port: int | None,
     no_browser: bool,
 ) -> None:
@@ -75,5 +82,6 @@ def explore(
     given = [("timezone", timezone), ("source", source), ("since", since)]
     given += [*(("map", str(each)) for each in maps), *(("option", each) for each in options)]
     publishing = [*(f"--{name}={value}" for name, value in given if value), "--", format_name, *paths]
+    sizes = {cores} if cores else entry_points(group="guacs.formats")[format_name.lower()].load().stated_cores(paths)
     with until_interrupted(), Stage() as stage:
-        explore_logs(stage, publishing, timezone, choose_port(port), browse=not no_browser)
+        explore_logs(stage, publishing, timezone, sizes, choose_port(port), browse=not no_browser)

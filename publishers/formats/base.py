@@ -225,6 +225,11 @@ class Format:
         self.state: dict[str, Any] = {}  # JSON, saved with the positions; the runner sets it after __init__
         self.warnings: dict[str, None] = {}
 
+    @classmethod
+    def stated_cores(cls, paths: Sequence[str]) -> set[int]:
+        """The sizes that these logs give for their machine, for `guacs explore`."""
+        return set()
+
     def flush(self, now: datetime | None) -> Iterable[Event]:
         """The events held back so far that need wait no longer. Drop stale state here too.
 

@@ -9,21 +9,25 @@ and has no SubmitTime, which would claim a wait of 0.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from math import hypot
 from pathlib import Path
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
-from publishers.formats.base import Events, Format, Lines, LogFile
+from publishers.formats.base import Events, Format, Input, Lines, LogFile
 from publishers.formats.renamed import under_any_name
 from publishers.formats.spellings import CANCELLED, FAILED, KIB, PREEMPTED, ended, whole
 
+_FILES = ("*.swf",)
 _COLUMNS = 18
 _UNKNOWN = "-1"
 _HEADER = re.compile(r";\s*(UnixStartTime|Preemption|Queue|Partition)\s*:\s*(\S+)\s*(\S*)", re.IGNORECASE)
+_MAX_PROCS = re.compile(rb"^\s*;\s*MaxProcs\s*:[ \t]*([1-9]\d{0,8})(?![\d.,])", re.IGNORECASE | re.MULTILINE)
+_MAX_HEADER = 1 << 16
 _SUCCEEDED = ("completed", None)
 _WHOLE_JOB = {"1": _SUCCEEDED, _UNKNOWN: _SUCCEEDED, "0": FAILED, "5": CANCELLED}
 _PART_OF_JOB = {"2": PREEMPTED, "3": _SUCCEEDED, "4": FAILED}
@@ -33,7 +37,20 @@ _YEAR_1900, _YEAR_5000 = -2.2e9, 1e11  # in seconds since 1970
 class Swf(Format):
     scheduler = "swf"
 
-    @Lines(files=("*.swf",), looks_like=r"^;\s*(Version|UnixStartTime)\s*:|^[ \t]*\d+([ \t]+-?[\d.]+){17}\s*$")
+    @classmethod
+    def stated_cores(cls, paths: Sequence[str]) -> set[int]:
+        from publishers.tail.compression import DAMAGE
+        from publishers.tail.finding import Finder
+
+        finder, sizes = Finder({"trace": Input(files=_FILES)}, follow=False), set[int]()
+        for path in (Path(each) for each in paths if each != "-"):
+            # A pipe cannot be read twice, and is neither a file nor a folder.
+            for found in [finder.named(path)] if path.is_file() else finder.in_folder(path):
+                with suppress(OSError, *DAMAGE), found.open() as file:  # publishing reports it
+                    sizes.update(map(int, _MAX_PROCS.findall(file.read(_MAX_HEADER).removeprefix(BOM_UTF8))))
+        return sizes
+
+    @Lines(files=_FILES, looks_like=r"^;\s*(Version|UnixStartTime)\s*:|^[ \t]*\d+([ \t]+-?[\d.]+){17}\s*$")
     def trace(self, line: str, file: LogFile) -> Events:
         cells = line.split()
         header = file.state

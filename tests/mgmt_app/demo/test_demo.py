@@ -1,5 +1,6 @@
 """`guacs demo` and `guacs explore`, run as a user runs them."""
 
+import gzip
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import psutil
 import pytest
 import urllib3
 
+from guacs.protocol.client import Client
 from guacs.protocol.correlation import Filters
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.selection import Selection
@@ -159,6 +161,21 @@ def test_explore_goes_from_a_log_to_the_console_and_ends_with_it(tmp_path):
         console.kill()
         explore.ends_leaving_nothing(1)
     assert "`guacs console` ended" in explore.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("options", "share"), [([], 0.5), (["--cores", "16"], 0.25)])
+def test_explore_knows_the_clusters_size(tmp_path, options, share):
+    trace = "; UnixStartTime: 1000000000\n; MaxProcs: 8\n1 0 0 36000 4 -1 -1 4 -1 -1 1 1 1 1 1 -1 -1 -1\n"
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/trace.swf.gz").write_bytes(gzip.compress(trace.encode()))
+    with running(tmp_path, "explore", "swf", "logs", *options, "--port", "0", "--no-browser") as explore:
+        explore.console()
+        [view] = explore.temporary.glob("*/site.toml")
+        [site] = tomllib.loads(view.read_text())["site"]
+        with Client(site["url"], site["token"]) as client:
+            [whole] = client.summarize(measures=["Utilisation"]).groups
+    assert float(whole.sums["Utilisation"].value) == pytest.approx(share)
 
 
 @pytest.mark.slow
