@@ -1,7 +1,6 @@
-"""`guacs query`, `watch`, `report`, `alerts` and `quota`."""
+"""`guacs query`, `watch`, `alerts` and `quota`."""
 
 import math
-from collections.abc import Iterable
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
@@ -12,12 +11,11 @@ import click
 from guacs.protocol.errors import GuacsError, InvalidValue
 from guacs.runtime.options import client_options, output_option, selection_options
 from guacs.runtime.signals import until_interrupted
-from mgmt_app.federation.options import federation_options
+from mgmt_app.federation.options import end_with, federation_options
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
     from guacs.protocol.selection import Selection
-    from mgmt_app.federation.answers import Gap
     from mgmt_app.federation.sites import Federation
 
 _FAILURE = 1
@@ -79,37 +77,6 @@ def watch(client: "Client", topics: tuple[str, ...], where: str | None, listen: 
 
 
 @click.command()
-@click.option("--by", "keys", metavar="KEY,...", multiple=True, help="What to group by.")
-@output_option("html")
-@selection_options
-@federation_options
-def report(federation: "Federation", selection: "Selection", keys: tuple[str, ...], to: str) -> None:
-    """Sum the usage of one site, or of a federation.
-
-    A KEY is any text field (user and project will do for UserName and ProjectName), site, host, hour, day, month, year
-    or hour-of-day. What the sums leave out goes to standard error. If a whole site is missing, the exit status is 1.
-    """
-    from guacs.tabular.output import write_rows
-    from mgmt_app.federation.totals import Grouping
-    from mgmt_app.reports.table import table, usage
-
-    try:
-        by = Grouping([key for each in keys for key in each.split(",") if key.strip()], several_sites=False).by
-    except InvalidValue as error:
-        raise click.BadParameter(str(error), param_hint="--by") from None
-    if to == "html":
-        from mgmt_app.reports.page import report_page
-
-        page = report_page(federation, by, selection)
-        click.echo(page.value.encode())
-        _end_with(page.gaps)
-    else:
-        answer = usage(federation, by, selection)
-        write_rows(*table(answer.value, for_people=to == "table"), to)
-        _end_with(answer.gaps)
-
-
-@click.command()
 @click.option("--follow", is_flag=True, help="Keep checking.")
 @click.option("--interval", type=click.FloatRange(0.1, 86_400), default=60, show_default=True, metavar="SECONDS",
               help="Between checks, with --follow. A failed job brings the next one forward.")  # fmt: skip
@@ -120,7 +87,7 @@ def report(federation: "Federation", selection: "Selection", keys: tuple[str, ..
 def alerts(
     federation: "Federation", follow: bool, interval: float, list_all: bool, state: Path | None, to: str
 ) -> None:
-    """Tell of failing hosts, overlong jobs, silence and quotas.
+    """Tell of failing hosts, overlong and stale jobs, silence and quotas.
 
     Each alert fires once, with its evidence: here, and by the webhook and command of the federation file.
     """
@@ -137,7 +104,7 @@ def alerts(
             print_alert(alert, to)
         if not checked.value and not checked.missing_sites:
             click.echo("No alerts.", err=True)
-        return _end_with(checked.gaps)
+        return end_with(checked.gaps)
     with FiredAlerts(state or federation.settings.alerts.state or default_path(federation), federation) as fired:
         notifier = Notifier(federation, fired, to)
         if follow:
@@ -176,7 +143,7 @@ def list_quotas(federation: "Federation", to: str) -> None:
         for each in statuses
     )
     write_rows(("User", "Project", "Since", "Until", "Unit", "Limit", "Used", "Percent", "Verdict"), rows, to)
-    _end_with(gap for each in statuses for gap in each.gaps)
+    end_with(gap for each in statuses for gap in (*each.gaps, *each.notes))
 
 
 @quota.command()
@@ -216,13 +183,3 @@ def check(
 def _require_quotas(federation: "Federation") -> None:
     if not federation.settings.quotas:
         raise GuacsError("there are no quotas; give --federation a file with [[quota]] tables")
-
-
-def _end_with(gaps: Iterable["Gap"]) -> None:
-    from guacs.protocol.errors import printable
-
-    distinct = dict.fromkeys(gaps)
-    for gap in distinct:
-        click.echo(printable(gap.message), err=True)
-    if any(gap.loses_site for gap in distinct):
-        raise click.exceptions.Exit(_FAILURE)

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
+from functools import partial
 
 from guacs.protocol.disclosure import Permission
-from guacs.protocol.errors import GuacsError, counted
+from guacs.protocol.errors import GuacsError, counted, listed
 from guacs.protocol.measures import MEASURES
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import Usage
 from guacs.runtime.units import figure
-from mgmt_app.federation.answers import Cause, Gap, listed
+from mgmt_app.federation.answers import Cause, Gap
 from mgmt_app.federation.settings import Quota
 from mgmt_app.federation.sites import Federation, Member
 
 _UNITS = {"CoreHours": "core-hours", "CpuHours": "CPU-hours", "GpuHours": "GPU-hours", "Jobs": "jobs"}
+_RUNNING = {"CoreHours": "RunningCoreHours", "GpuHours": "RunningGpuHours"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
@@ -28,13 +30,17 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class QuotaStatus:
-    """`used` is what could be counted from `since` to `until`, so with any gap it is only a lower bound."""
+    """`used` is what could be counted from `since` to `until`, so with any gap it is only a lower bound.
+
+    `notes` tell of running jobs that could not be counted. Those count once they end, so the verdict stands.
+    """
 
     quota: Quota
     since: datetime | None
     until: datetime | None
     used_by_site: dict[str, Decimal]
     gaps: tuple[Gap, ...]
+    notes: tuple[Gap, ...] = ()
 
     @property
     def used(self) -> Decimal:
@@ -122,7 +128,8 @@ def _grid_ids(home: Member, user: str) -> list[str]:
 def _other_names(home: Member, field: str, person: Selection) -> list[str]:
     try:
         _require_clear(home.history_permission(), ["UserName", "GridId"])
-        return [name for group in home.client.summarize([field], person).groups for name in group.keys if name]
+        groups = home.client.summarize([field], person, measures=["Jobs", "RunningJobs"], count_at="end").groups
+        return [name for group in groups for name in group.keys if name]
     except GuacsError as error:
         raise GuacsError(f"{home.name} does not give the {field} of {person.user or person.grid_id}: {error}") from None
 
@@ -153,18 +160,24 @@ def _status(federation: Federation, blank: QuotaStatus) -> QuotaStatus:
         except GuacsError as error:
             gaps.append(Gap(home.name, Cause.FAILED, f"{error}."))
 
-    def spent(member: Member) -> tuple[Decimal, list[Gap]]:
-        return _spent_at(member, quota, _usage_at(member, quota, period, grid_ids, is_home=member is home))
+    def spent(member: Member) -> tuple[Decimal, list[Gap], list[Gap]]:
+        groups = _usage_at(member, quota, period, grid_ids, is_home=member is home)
+        running, notes = _running_at(member.name, quota, groups)
+        used, site_gaps = _spent_at(member, quota, groups)
+        return used + running, site_gaps, notes
 
     if not names:
         return replace(blank, gaps=tuple(gaps))
     asked = federation.only(*names).ask(spent)
-    gaps += [*asked.gaps, *(gap for _, site_gaps in asked.value.values() for gap in site_gaps)]
-    return replace(blank, used_by_site={site: used for site, (used, _) in asked.value.items()}, gaps=tuple(gaps))
+    gaps += [*asked.gaps, *(gap for _, site_gaps, _ in asked.value.values() for gap in site_gaps)]
+    notes = tuple(note for *_, site_notes in asked.value.values() for note in site_notes)
+    used_by_site = {site: used for site, (used, *_) in asked.value.items()}
+    return replace(blank, used_by_site=used_by_site, gaps=tuple(gaps), notes=notes)
 
 
 def _usage_at(member: Member, quota: Quota, period: Selection, grid_ids: list[str], is_home: bool) -> list[Usage]:
-    permission, summarize = member.history_permission(), member.client.summarize
+    measures = [quota.measure, *filter(None, [_RUNNING.get(quota.measure)])]
+    permission, summarize = member.history_permission(), partial(member.client.summarize, measures=measures)
     by_login = bool(quota.user) and is_home
     filters = {"ProjectName": quota.project, "UserName": by_login, "GridId": grid_ids}
     _require_clear(permission, [name for name, used in filters.items() if used])
@@ -190,7 +203,8 @@ def _spent_at(member: Member, quota: Quota, groups: list[Usage]) -> tuple[Decima
     if permission.row_rules:
         gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, which may hide some of this usage."))
     jobs = sum(group.jobs for group in groups)
-    if measure == "Jobs" or not jobs:
+    # A run can have usage in the period and end after it.
+    if measure == "Jobs" or not (jobs or any(any(group.sums.get(measure, ())) for group in groups)):
         return Decimal(jobs), gaps
     _require_clear(permission, list(MEASURES[measure].needs))
     used = sum((group.sums[measure].value or Decimal(0) for group in groups), Decimal(0))
@@ -198,14 +212,24 @@ def _spent_at(member: Member, quota: Quota, groups: list[Usage]) -> tuple[Decima
         raise GuacsError(f"it charges in {disclosure.currency or 'no named currency'}, not {quota.currency}")
     lacking = sum(max(group.sums[measure].lacking - _never_ran(group), 0) for group in groups)
     if lacking and not quota.ignore_lacking:
-        message = (
-            f"{measure} is unknown for {lacking:,} of {counted(jobs, 'job')} at {site}, whose log does not give it."
-        )
+        message = f"{measure} is unknown for {counted(lacking, 'job')} at {site}, whose log does not give it."
         gaps.append(Gap(site, Cause.LACKING, message))
     return used, gaps
 
 
+def _running_at(site: str, quota: Quota, groups: list[Usage]) -> tuple[Decimal, list[Gap]]:
+    if (name := _RUNNING.get(quota.measure)) is None:
+        return Decimal(0), []
+    sums = [group.sums[name] for group in groups if name in group.sums]
+    used = sum((each.value or Decimal(0) for each in sums), Decimal(0))
+    if len(sums) < len(groups):
+        return used, [Gap(site, Cause.WITHHELD, f"{site} does not give {name}, so its jobs count once they end.")]
+    if any(each.lacking for each in sums) and not quota.ignore_lacking:
+        return used, [Gap(site, Cause.LACKING, f"Running jobs of unknown size at {site} count once they end.")]
+    return used, []
+
+
 def _never_ran(group: Usage) -> int:
-    """Such jobs have no WallTime and did not complete. They lack other fields too, but have used nothing."""
+    """Release 0.1.0 has these lack the measure, though they used nothing. Only it gives these sums unasked."""
     wall, completed = group.sums.get("WallHours"), group.sums.get("Completed")
     return min(wall.lacking, group.jobs - int(completed.value or 0)) if wall and completed else 0

@@ -49,6 +49,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(words: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest choice, or else all of them."""
     by_lower_case = {choice.lower(): choice for choice in choices}

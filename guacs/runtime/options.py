@@ -13,13 +13,14 @@ Command = Callable[..., Any]
 
 DEFAULT_URL = "http://127.0.0.1:8080/guacs"
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_FILTERS = ("job", "user", "project", "source", "queue", "host", "status", "since", "until", "timezone")
+_FILTERS = ("job", "user", "project", "source", "queue", "host", "cluster", "unit", "status")
+_PERIOD = ("since", "until", "timezone")
 
 
-def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+def parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
     """An option's callback that reports a bad value as wrong usage."""
 
-    def callback(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:
+    def callback(_context: click.Context, _parameter: click.Parameter, text: Any) -> Any:
         try:
             return None if text is None else parse(text)
         except InvalidValue as error:
@@ -49,21 +50,23 @@ def client_options(command: Command) -> Command:
 def selection_options(command: Command) -> Command:
     """Gives the command a `selection` of the history."""
 
-    @click.option("--job", help="Only this JobId.")
-    @click.option("--user", help="Only this UserName.")
-    @click.option("--project", help="Only this ProjectName.")
-    @click.option("--source", help="Only this Source.")
-    @click.option("--queue", help="Only this Queue.")
-    @click.option("--host", help="Only runs on this host.")
-    @click.option("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
-    @click.option("--since", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended then or later.")
-    @click.option("--until", metavar="DATE", callback=parsed_by(_bound), help="Runs that ended before then.")
+    @_filter("--job", help="Only this JobId. Repeat any filter to mean any of its values.")
+    @_filter("--user", help="Only this UserName.")
+    @_filter("--project", help="Only this ProjectName.")
+    @_filter("--source", help="Only this Source.")
+    @_filter("--queue", help="Only this Queue.")
+    @_filter("--host", help="Only runs on this host.")
+    @_filter("--cluster", help="Only this Cluster, or this Source where a run has no Cluster.")
+    @_filter("--unit", help="Only the projects of this unit, and of those below it.")
+    @_filter("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
+    @click.option("--since", metavar="DATE", callback=parsed_by(_bound), help="From then on. Records go by EndTime.")
+    @click.option("--until", metavar="DATE", callback=parsed_by(_bound), help="Before then.")
     @zone_option("Instead of the site's zone.")
     @functools.wraps(command)
     def with_selection(**options: Any) -> Any:
         from guacs.protocol.selection import Selection
 
-        selection = Selection(**{name: options.pop(name) for name in _FILTERS})
+        selection = Selection(**{name: options.pop(name) for name in (*_FILTERS, *_PERIOD)})
         return command(selection=selection, **options)
 
     return with_selection
@@ -88,6 +91,17 @@ site_option = click.option(
     type=click.Path(path_type=Path),
     help="The folder that `guacs init` made. Or GUACS_SITE.",
 )
+
+
+def _filter(name: str, **settings: Any) -> Callable[[Command], Command]:
+    def one_or_several(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> Any:
+        # An unset variable in a script must not select everything.
+        if not all(map(str.strip, given)):
+            raise click.BadParameter("it is empty")
+        values = tuple(dict.fromkeys(given))
+        return values if values[1:] else values[0] if values else None
+
+    return click.option(name, multiple=True, callback=one_or_several, **settings)
 
 
 def _bound(text: str) -> Any:

@@ -7,6 +7,7 @@ from enum import StrEnum
 class Kind(StrEnum):
     FAILING_HOST = "failing-host"
     LONG_JOB = "long-job"
+    STALE_JOBS = "stale-jobs"
     SILENT_SOURCE = "silent-source"
     QUOTA = "quota"
 

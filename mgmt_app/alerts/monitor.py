@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from threading import Lock
 
 from guacs.protocol.changes import RunningJob
-from guacs.protocol.errors import quoted
+from guacs.protocol.errors import listed, quoted
 from guacs.protocol.events import Topic
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
@@ -17,7 +17,8 @@ from mgmt_app.alerts.hosts import failing_hosts
 from mgmt_app.alerts.recent import MAX_RUNS, RecentRuns
 from mgmt_app.alerts.silence import silent_sources
 from mgmt_app.alerts.spending import quota_alerts
-from mgmt_app.federation.answers import Answer, Cause, Gap, listed
+from mgmt_app.alerts.stale import stale_jobs
+from mgmt_app.federation.answers import Answer, Cause, Gap
 from mgmt_app.federation.settings import FederationSettings
 from mgmt_app.federation.sites import Federation, Member
 from mgmt_app.forecast.forecasts import Forecasts
@@ -73,6 +74,8 @@ class _SiteMonitor:
             hosts = {alert.subject: alert for alert in (*period.value, *self._hosts)}
             alerts = [*hosts.values(), *self._long_jobs(running, now)]
             gaps += period.gaps
+        if running:
+            alerts += stale_jobs(member)
         if permission.row_rules:
             gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, so silence there is not judged."))
         else:

@@ -8,6 +8,8 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.usage import Usage
 
 MAX_RUNS = 10_000
+# With the count of jobs, these also move when a run is corrected.
+_SIGNS_OF_CHANGE = ("Completed", "Failed", "WallHours", "CoreHours", "CpuHours", "Charge")
 
 
 class RecentRuns:
@@ -20,7 +22,7 @@ class RecentRuns:
 
     def refresh(self) -> bool:
         """Whether anything changed. The site's total says so cheaply, and shows up runs that came out of order."""
-        [total] = self._client.summarize().groups
+        [total] = self._client.summarize(measures=_SIGNS_OF_CHANGE, count_at="end").groups
         if total == self._counted:
             return False
         added = total.jobs - self._counted.jobs if self._counted else 0

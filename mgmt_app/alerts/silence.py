@@ -30,7 +30,7 @@ def silent_sources(
         if moment := job.updated or job.record.start_time:
             heard[job.record.source] = max(moment, heard.get(job.record.source, moment))
     fixed = timedelta(hours=settings.silent_hours) if settings.silent_hours else None
-    for group in member.client.summarize(by).groups:
+    for group in member.client.summarize(by, measures=["Jobs"], count_at="end").groups:
         source = group.keys[0] if by else None
         if source in settings.retired_sources or (source in heard and now - heard[source] < (fixed or _MIN_SILENCE)):
             continue
@@ -48,9 +48,10 @@ def silent_sources(
 
 
 def _usual(member: Member, source: str | None, ends: list[datetime]) -> tuple[timedelta, str]:
-    """A busy Source's last runs span minutes, so its quiet weekends are read from the daily sums."""
+    """A busy Source's last runs span minutes, so its quiet weekends are read from its jobs by day."""
     first_day = (ends[0] - _DAYS_FOR_RHYTHM * _DAY).replace(hour=0, minute=0, second=0, tzinfo=None)
-    groups = member.client.summarize(["day"], Selection(source=source, since=first_day)).groups
+    lately = Selection(source=source, since=first_day)
+    groups = member.client.summarize(["day"], lately, measures=["Jobs"], count_at="end").groups
     days = [date.fromisoformat(day) for group in groups for day in group.keys if day]
     pauses = [later - earlier for later, earlier in pairwise(ends) if ends[0] - later < _DAYS_FOR_RHYTHM * _DAY]
     pauses += [later - earlier - _DAY for earlier, later in pairwise(days)]

@@ -42,6 +42,7 @@ def analyze(
     """Tie jobs to what their nodes were doing. With --job, say why it was slow."""
     from guacs.protocol.correlation import Filters
     from guacs.protocol.monitoring import Monitoring
+    from guacs.protocol.selection import choices
     from guacs.tabular.output import write_rows
     from mgmt_app.analysis import findings, printing, tables, waste
     from mgmt_app.analysis.periods import allocation_pages
@@ -72,7 +73,8 @@ def analyze(
         looked_at = len(allocations)
     allocations.reverse()
     if selection.job and not looked_at:
-        raise GuacsError(f"no job {quoted(str(selection.job))} matches, among those that you may see")
+        jobs = " or ".join(map(quoted, choices(selection.job)))
+        raise GuacsError(f"no job {jobs} matches, among those that you may see")
     if idle:
         write_rows(*tables.idle_table(waste.idle_allocations(allocations)), to)
     elif unbalanced:

@@ -27,7 +27,7 @@ def explore_logs(
     if status == _WRONG_USAGE:
         raise click.exceptions.Exit(status)
     with site.client(OPERATOR) as client:
-        sources = client.summarize(["Source"]).groups
+        sources = client.summarize(["Source"], measures=["Jobs"], count_at="end").groups
         running = [job.record for job in client.running_jobs()]
         if not sources and not running:
             raise GuacsError("no job was read, so there is nothing to explore; check FORMAT and PATH")

@@ -81,7 +81,7 @@ class Tour:
         table = Table.grid(padding=(0, 3))
         for site, system in sites:
             with site.client(_AS_UNIVERSITY) as client:
-                jobs, running = client.summarize().groups[0].jobs, len(client.running_jobs())
+                jobs, running = client.summarize(measures=["Jobs"]).groups[0].jobs, len(client.running_jobs())
             state = f"{jobs} jobs finished" if jobs else "followed live"
             table.add_row(
                 site.name,

@@ -19,6 +19,8 @@ class Cause(StrEnum):
     LACKING = "lacking"
     PSEUDONYMS = "pseudonyms"
     TIME_ZONES = "time-zones"
+    OLDER_RELEASE = "older-release"
+    IDLE = "idle"  # a site gives its size only for the periods in which it ran something
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,3 @@ class Answer(Generic[Value]):
         """The gaps that matter to someone who shows only these sums."""
         shown = set(sums)
         return [gap for gap in self.gaps if not gap.sums or shown.intersection(gap.sums)]
-
-
-def listed(words: Iterable[str], conjunction: str = "and") -> str:
-    *others, last = words
-    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -8,10 +8,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from guacs.protocol.errors import InvalidValue, quoted, suggestion
+from guacs.protocol.errors import InvalidValue, listed, quoted, suggestion
 from guacs.runtime.token_files import read_token
 from guacs.runtime.toml_file import Bound, Text, TomlFile, each, located
-from mgmt_app.federation.answers import listed
 from mgmt_app.federation.settings import DEFAULT_TIMEOUT, PERIODS, AlertSettings, FederationSettings, Quota, SiteEntry
 
 _VERSION = 1

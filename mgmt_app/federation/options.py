@@ -1,8 +1,8 @@
-"""The options that choose a federation, or else one site."""
+"""The options that choose a federation, or else one site, and how a command that asked it ends."""
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from guacs.protocol.errors import printable
 from guacs.runtime.options import EXISTING_FILE, Command, client_options
 
 if TYPE_CHECKING:
     from guacs.protocol.client import Client
+    from mgmt_app.federation.answers import Gap
     from mgmt_app.federation.sites import Federation
 
 _ONE_SITE = ("url", "token", "ca", "cert", "key")
@@ -34,6 +36,15 @@ def federation_options(command: Command) -> Command:
 def federations_options(command: Command) -> Command:
     """Gives the command `federations`, a list with one for each `--federation`."""
     return _options("A file that lists the sites, instead of --url. Repeat it for several views.")(command)
+
+
+def end_with(gaps: Iterable["Gap"]) -> None:
+    """Say what an answer is missing, and fail if that is a whole site."""
+    distinct = dict.fromkeys(gaps)
+    for gap in distinct:
+        click.echo(printable(gap.message), err=True)
+    if any(gap.loses_site for gap in distinct):
+        raise click.exceptions.Exit(1)
 
 
 def _options(help: str) -> Callable[[Command], Command]:

@@ -18,14 +18,17 @@ from typing import NamedTuple, Self
 from guacs.protocol.client import Client
 from guacs.protocol.disclosure import Disclosure, Permission
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidValue, LimitExceeded, ServiceUnavailable
-from guacs.protocol.keys import TIME_KEYS
+from guacs.protocol.measures import DEFAULT_MEASURES
 from guacs.protocol.record import Record
 from guacs.protocol.selection import EVERYTHING, Selection
-from mgmt_app.federation.answers import Answer, Cause, Gap, Value, listed
+from guacs.protocol.usage import CountAt
+from mgmt_app.federation.answers import Answer, Cause, Gap, Value
 from mgmt_app.federation.file import read_federation_file, site_named
+from mgmt_app.federation.grouping import Grouping
+from mgmt_app.federation.merging import Merge
 from mgmt_app.federation.relay import relayed
 from mgmt_app.federation.settings import FederationSettings, SiteEntry
-from mgmt_app.federation.totals import Grouping, SiteSummary, Totals
+from mgmt_app.federation.totals import Totals
 
 MAX_MERGED_JOBS = 20_000
 _DISCLOSURE_SECONDS = 5
@@ -131,27 +134,25 @@ class Federation:
                 gaps.append(Gap.of_error(name, error))
         return Answer(replies, tuple(gaps))
 
-    def summarize(self, by: Sequence[str] = (), selection: Selection = EVERYTHING) -> Answer[Totals]:
-        """Usage grouped by some of `mgmt_app.federation.totals.KEYS`.
+    def summarize(
+        self,
+        by: Sequence[str] = (),
+        selection: Selection = EVERYTHING,
+        measures: Sequence[str] = DEFAULT_MEASURES,
+        *,
+        count_at: CountAt = "run",
+        total: bool = False,
+    ) -> Answer[Totals]:
+        """Usage grouped by a site's keys and by `site`. Jobs are always counted.
 
         Across several sites and without the `site` key, UserName groups by person and a host's name has its site.
         """
-        grouping = Grouping(by, several_sites=len(self.members) > 1)
-
-        def summary(member: Member) -> SiteSummary:
-            permission = member.history_permission()
-            keys = grouping.keys_for(permission)
-            return SiteSummary(member.name, permission, member.client.summarize(keys, selection))
-
-        asked = self.ask(summary)
+        grouping = Grouping(by, selection, measures, count_at, total=total, several_sites=len(self.members) > 1)
+        asked = self.ask(lambda member: grouping.ask(member.name, member.client, member.history_permission()))
         answers = list(asked.value.values())
-        gaps = [*asked.gaps, *_row_rules((each.site, each.permission) for each in answers)]
-        gaps += [gap for each in answers for gap in grouping.gaps(each)]
-        is_local = any(bound and not bound.tzinfo for bound in (selection.since, selection.until))
-        if len({each.summary.timezone for each in answers}) > 1 and (is_local or set(grouping.by) & set(TIME_KEYS)):
-            zones = listed(f"{each.site} in {each.summary.timezone}" for each in answers)
-            gaps.append(Gap(None, Cause.TIME_ZONES, f"Each site counts days in its own time zone: {zones}."))
-        return Answer(grouping.merge(answers, site_missing=bool(asked.gaps)), tuple(gaps))
+        merge = Merge(grouping, answers, site_missing=bool(asked.gaps))
+        hidden = _row_rules((each.site, each.permission) for each in answers)
+        return Answer(merge.totals, (*asked.gaps, *hidden, *grouping.gaps(answers), *merge.gaps()))
 
     def page_of_jobs(
         self, selection: Selection = EVERYTHING, *, newest_first: bool = True, offset: int = 0, limit: int = 50

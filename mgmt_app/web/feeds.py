@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from threading import Event, Lock, Thread
 
-from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable
+from guacs.protocol.errors import AccessDenied, GuacsError, ServiceUnavailable, listed
 from guacs.protocol.events import Topic
 from guacs.protocol.feed import Feed
 from guacs.protocol.notifications import Notification
 from guacs.protocol.record import Record
 from guacs.protocol.view import Action
-from mgmt_app.federation.answers import Answer, Cause, Gap, listed
+from mgmt_app.federation.answers import Answer, Cause, Gap
 from mgmt_app.federation.sites import Federation, Member
 
 TOPICS = (Topic.STARTED, Topic.COMPLETED, Topic.FAILED, Topic.ABORTED)

@@ -13,7 +13,8 @@ def summed(total: Total, name: str) -> float | None:
 
 
 def failure_rate(total: Total) -> float | None:
-    return _mean(total, "Failed")
+    failed, counted = summed(total, "Failed"), total.jobs - total.sums["Failed"].uncounted
+    return failed / counted if counted and failed is not None else None
 
 
 def pooled_failure_rate(totals: list[Total]) -> float | None:
@@ -23,18 +24,11 @@ def pooled_failure_rate(totals: list[Total]) -> float | None:
 
 def mean_wait(total: Total) -> float | None:
     """In seconds."""
-    hours = _mean(total, "WaitHours")
-    return hours and hours * 3600
+    return summed(total, "WaitMean")
 
 
 def cpu_efficiency(total: Total) -> float | None:
-    used, held = summed(total, "MeasuredCpuHours"), summed(total, "MeasuredCoreHours")
-    return used / held if held and used is not None else None
-
-
-def _mean(total: Total, name: str) -> float | None:
-    value, counted = summed(total, name), total.jobs - total.sums[name].uncounted
-    return value / counted if counted and value is not None else None
+    return summed(total, "CpuEfficiency")
 
 
 def ranked(totals: Iterable[Total], measure: str) -> list[Total]:

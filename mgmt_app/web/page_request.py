@@ -1,6 +1,6 @@
 """One request for a page: the filters in its address, and what the answers to it were missing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,13 +9,12 @@ from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
-from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
+from guacs.protocol.errors import GuacsError, InvalidValue, listed, quoted, suggestion
 from guacs.protocol.record import Record
 from guacs.protocol.selection import FIELD_OF_FILTER, Selection, parse_bound, zone_named
 from guacs.protocol.values import format_time
-from mgmt_app.federation.answers import Answer, Cause, Gap, Value, listed
+from mgmt_app.federation.answers import Answer, Cause, Gap, Value
 from mgmt_app.federation.sites import Federation, Member
-from mgmt_app.federation.totals import Totals
 from mgmt_app.web.user_context import UserContext
 
 # These follow a person from page to page. The others choose single jobs, so only the lists of jobs have them.
@@ -152,7 +151,6 @@ class PageRequest:
         return self.link("/job", site=site, source=job.source, id=job.job_id, end=end, **more)
 
 
-def side_by_side(federation: Federation, *questions: tuple[Sequence[str], Selection]) -> list[Answer[Totals]]:
-    """Several summaries at once."""
+def side_by_side(*questions: Callable[[], Value]) -> list[Value]:
     with ThreadPoolExecutor(_MAX_QUESTIONS_AT_ONCE) as threads:
-        return list(threads.map(lambda question: federation.summarize(*question), questions))
+        return list(threads.map(lambda question: question(), questions))

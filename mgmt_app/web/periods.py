@@ -1,10 +1,10 @@
-"""Stretches of the calendar, cut so that a site can answer from its daily and monthly sums."""
+"""Stretches of the calendar, as pages offer and draw them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
-from guacs.protocol.selection import Selection, parse_bound
+from guacs.protocol.selection import Selection
 
 _MAX_FILLED = 1200
 
@@ -53,20 +53,6 @@ def within(selection: Selection, since: date, until: date) -> Selection:
         since=selection.since if selection.since and _local(selection.since) > first else first,
         until=selection.until if selection.until and _local(selection.until) < after else after,
     )
-
-
-def cut_at_months(selection: Selection) -> list[Selection]:
-    """The whole months, and the odd days on either side. Only whole months have sums by hour of day."""
-    since, until = selection.since, selection.until
-    if any(bound and bound.tzinfo for bound in (since, until)):
-        return [selection]
-    first = since and midnight(_next_month((since - timedelta(microseconds=1)).date()))
-    after = until and parse_bound(f"{until.year:04}-{until.month:02}")
-    if first and after and first >= after:
-        return [selection]
-    edges = [(since, first), (after, until)]
-    parts = [(first, after), *((start, end) for start, end in edges if start != end)]
-    return [replace(selection, since=start, until=end) for start, end in parts]
 
 
 def _next_month(day: date) -> date:

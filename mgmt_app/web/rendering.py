@@ -6,9 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
-from guacs.protocol.errors import counted
+from guacs.protocol.errors import counted, listed
 from guacs.runtime.units import quantity
-from mgmt_app.federation.answers import listed
 from mgmt_app.web import measures, periods, plotly_script, wording
 from mgmt_app.web.page_request import JOB_FILTERS, SHARED_FILTERS
 

@@ -33,10 +33,10 @@ def narrowing(request: PageRequest) -> Callable[[str], str]:
 
 
 def last_days(request: PageRequest, monthly: Totals, count: int) -> Totals:
-    """By site and day, for that many days up to the period's newest run, however long ago that was."""
+    """Jobs by site and day, for that many days up to the period's newest run, however long ago that was."""
     _, after = periods.bounds(max(total.keys[-1] or "" for total in monthly.groups))
     wider = periods.within(request.selection, after - timedelta(days=count + 31), after)
-    daily = request.noted(request.answering.summarize(["site", "day"], wider))
+    daily = request.noted(request.answering.summarize(["site", "day"], wider, ["Jobs"], count_at="end"))
     days = [total.keys[-1] or "" for total in daily.groups]
     first = (date.fromisoformat(max(days, default=after.isoformat())) - timedelta(days=count - 1)).isoformat()
     return Totals(daily.by, [each for each, day in zip(daily.groups, days, strict=True) if day >= first], daily.overall)

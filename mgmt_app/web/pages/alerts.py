@@ -34,7 +34,7 @@ def _link(request: PageRequest, alert: Alert) -> str:
             return request.link("/host", site=alert.site, name=alert.subject)
         case Kind.LONG_JOB:
             return request.link("/job", site=alert.site, id=alert.subject)
-        case Kind.SILENT_SOURCE:
+        case Kind.SILENT_SOURCE | Kind.STALE_JOBS:
             return request.link("/sites")
         case Kind.QUOTA:
             return f"{request.link('/alerts')}#quotas"

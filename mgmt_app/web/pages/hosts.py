@@ -19,6 +19,7 @@ from mgmt_app.web.node_charts import node_charts
 from mgmt_app.web.page_request import NotFound, PageRequest
 
 _SUMS = ("Failed", "CoreHours", "WallHours")
+_OUTCOMES = ("Completed", "Failed", "Aborted")
 _ORDERS = ("busy", "jobs", "core-hours", "failed", "failure-rate", "name")
 _SPANS = {"day": timedelta(days=30), "month": timedelta(days=731)}
 _SAMPLE_HOURS = {"1": "Hour", "24": "Day", "168": "Week", "720": "30 days"}
@@ -35,12 +36,13 @@ class _Presence(NamedTuple):
 
 def hosts(request: PageRequest) -> dict[str, Any]:
     sort, step = request.choice("sort", _ORDERS), request.choice("step", _SPANS)
-    totals = request.needed(request.federation.summarize(["site", "host"], request.selection), _SUMS)
+    totals = request.needed(request.federation.summarize(["site", "host"], request.selection, _SUMS), _SUMS)
     named = [total for total in totals.groups if total.keys[1]]
     for total in totals.groups:
         site, name = total.keys
         if name is None and all((gap.site, gap.sums) != (site, ()) for gap in request.gaps):
-            message = f"{total.jobs:,} of the jobs at {site} name no host, and are not counted here."
+            share = f"{total.jobs:,}" if total.jobs else "Some"
+            message = f"{share} of the jobs at {site} name no host, and are not counted here."
             request.note(Gap(site, Cause.LACKING, message))
     since, until = _window(request, _SPANS[step], has_jobs=bool(named))
     since = since.replace(day=1) if step == "month" else since
@@ -56,7 +58,7 @@ def hosts(request: PageRequest) -> dict[str, Any]:
     ]
     rows += [(keys, None) for keys in reported if keys not in with_jobs]
     shown, more = request.page_of(rows)
-    note = "Seen in a job that ended then, or reporting through the agent"
+    note = "Seen in a job that ran then, or reporting through the agent"
     return {
         "rows": shown,
         "more": more,
@@ -71,8 +73,7 @@ def hosts(request: PageRequest) -> dict[str, Any]:
 
 def host(request: PageRequest) -> dict[str, Any]:
     name, member, hours = request.require("name"), request.member, request.choice("hours", ["24", *_SAMPLE_HOURS])
-    # A site's daily sums know hosts as a key, and not as a filter.
-    totals = request.needed(request.federation.only(member.name).summarize(["host"], request.selection), _SUMS)
+    totals = request.needed(request.federation.only(member.name).summarize(["host"], request.selection, _SUMS), _SUMS)
     own = next((total for total in totals.groups if total.keys == (name,)), None)
     try:
         series = Monitoring(member.client).host_series(name, request.now - timedelta(hours=int(hours)), request.now)
@@ -112,8 +113,9 @@ def _is_known(request: PageRequest, name: str) -> bool:
 def _outcomes(request: PageRequest, selection: Selection, newest: datetime | None) -> charts.Chart | None:
     until = (newest or request.now).astimezone(_zone_of(request.member)).date() + timedelta(days=1)
     window = periods.within(selection, until - _SPANS["day"], until)
-    daily = request.noted(request.federation.only(request.member.name).summarize(["day"], window))
-    names = ("Jobs",) if daily.overall.sums["Failed"].value is None else ("Completed", "Failed", "Aborted")
+    site = request.federation.only(request.member.name)
+    daily = request.noted(site.summarize(["day"], window, _OUTCOMES, count_at="end"))
+    names = ("Jobs",) if daily.overall.sums["Failed"].value is None else _OUTCOMES
     series = {name: {total.keys[0] or "": measures.summed(total, name) for total in daily.groups} for name in names}
     colours = {name: charts.STATUS_COLOURS.get(name.lower(), charts.GREY) for name in names}
     return charts.over_time("Jobs by day", series, colours, note=timelines.span_of(daily))
@@ -141,7 +143,7 @@ def _window(request: PageRequest, span: timedelta, has_jobs: bool) -> tuple[date
 def _presence(member: Member, window: Selection, step: str) -> _Presence:
     present = defaultdict(set)
     if "ExecHost" in member.history_permission().fields and not _is_empty(member, window):
-        for group in member.client.summarize(["host", step], window).groups:
+        for group in member.client.summarize(["host", step], window, measures=["WallHours"]).groups:
             name, when = group.keys
             if name and when:
                 present[when].add(name)

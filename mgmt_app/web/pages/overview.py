@@ -1,10 +1,10 @@
 """The whole federation at a glance."""
 
-from collections import Counter, defaultdict
+from functools import partial
 from typing import Any
 
 from mgmt_app.federation.totals import Total
-from mgmt_app.web import charts, periods, timelines
+from mgmt_app.web import charts, timelines
 from mgmt_app.web.page_request import PageRequest, side_by_side
 
 _SUMS = ("Failed", "CoreHours", "Charge")
@@ -12,20 +12,19 @@ _DAYS = 45
 
 
 def overview(request: PageRequest) -> dict[str, Any]:
-    selection = request.selection
-    hourly = [(("site", "hour-of-day"), part) for part in periods.cut_at_months(selection)]
-    sites, months, *hours = side_by_side(
-        request.federation, (["site"], selection), (["site", "month"], selection), *hourly
+    summarize = partial(request.federation.summarize, selection=request.selection)
+    jobs = partial(summarize, measures=["Jobs"], count_at="end")
+    sites, months, hours = side_by_side(
+        partial(summarize, ["site"], measures=[*_SUMS, "Aborted"]),
+        partial(jobs, ["site", "month"]),
+        partial(jobs, ["site", "hour-of-day"]),
     )
     totals, monthly = request.needed(sites, _SUMS), request.needed(months)
     colours, link = timelines.site_colours(request), timelines.narrowing(request)
     page = {"totals": totals, "by_site": {total.keys[0]: total for total in totals.groups}, "colours": colours}
     if not monthly.groups:
         return page
-    jobs_by_hour: dict[str, Counter[str]] = defaultdict(Counter)
-    for part in hours:
-        for site, jobs in timelines.by_site(request.noted(part), _jobs).items():
-            jobs_by_hour[site].update(jobs)
+    jobs_by_hour = timelines.by_site(request.noted(hours), _jobs)
     daily = timelines.last_days(request, monthly, _DAYS)
     return page | {
         "days": charts.over_time(

@@ -50,7 +50,7 @@ def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
     newest: dict[str | None, datetime | None] = {}
     history = disclosure.permission()
     by = ["Source"] if history and "Source" in history.fields else []
-    for group in member.client.summarize(by).groups if history else ():
+    for group in member.client.summarize(by, measures=["Jobs"], count_at="end").groups if history else ():
         name = group.keys[0] if by else None
         if group.jobs:
             jobs[name], newest[name] = group.jobs, _newest_run(member, name)

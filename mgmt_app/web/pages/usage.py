@@ -7,14 +7,16 @@ from typing import Any
 from starlette.responses import Response
 
 from guacs.tabular.record_csv import rows_csv
+from guacs.tabular.report import Layout
 from mgmt_app.federation.totals import Total, Totals
-from mgmt_app.reports import table
+from mgmt_app.reports.table import report_of
 from mgmt_app.web import charts, measures, periods, timelines
 from mgmt_app.web.downloads import csv_file
 from mgmt_app.web.page_request import PageRequest, side_by_side
 
 GROUPINGS = ("user", "project", "queue", "host", "source", "site")
-_SUMS = ("Failed", "CoreHours", "Charge", "WaitHours", "MeasuredCpuHours")
+_SUMS = ("Failed", "CoreHours", "Charge", "WaitMean", "CpuEfficiency")
+_TRENDS = ("CoreHours", "WaitMean", "CpuEfficiency")
 _CONSUMERS_DRAWN = 7
 _FEW_STEPS = 3  # a period of so few years is drawn by month, and of so few months by day
 
@@ -22,9 +24,12 @@ _FEW_STEPS = 3  # a period of so few years is drawn by month, and of so few mont
 def usage(request: PageRequest) -> dict[str, Any]:
     by, sort, selection = request.choice("by", GROUPINGS), request.choice("sort", measures.ORDERS), request.selection
     # With one site, the table itself says who consumes.
-    flows = [(["site", "project"], selection)] if len(request.federation.members) > 1 else []
+    summarize = partial(request.federation.summarize, selection=selection)
+    flows = [partial(summarize, ["site", "project"], measures=["CoreHours"])]
     years, groups, *projects = side_by_side(
-        request.federation, (["site", "year"], selection), ([by], selection), *flows
+        partial(summarize, ["site", "year"], measures=[*_SUMS, "CpuHours", "GpuHours"], total=True),
+        partial(summarize, [by], measures=[*_SUMS, "WallHours"] if sort == "busy" else _SUMS),
+        *(flows if len(request.federation.members) > 1 else []),
     )
     yearly, totals = request.needed(years, _SUMS), request.needed(groups)
     weight = "CoreHours" if yearly.overall.sums["CoreHours"].value else "Jobs"
@@ -38,8 +43,9 @@ def usage(request: PageRequest) -> dict[str, Any]:
 
 
 def usage_csv(request: PageRequest) -> Response:
-    totals = request.needed(request.federation.summarize([request.choice("by", GROUPINGS)], request.selection))
-    return csv_file(request, "usage", rows_csv(*table.table(totals, for_people=False)))
+    by, layout = request.choice("by", GROUPINGS), Layout()
+    report = report_of(request.needed(request.federation.summarize([by], request.selection, layout.measures)), layout)
+    return csv_file(request, "usage", rows_csv(report.columns, report.rows()))
 
 
 def _jobs_link(request: PageRequest, by: str, total: Total) -> str | None:
@@ -76,11 +82,12 @@ def _trends(request: PageRequest, yearly: Totals, weight: str) -> list[charts.Ch
     totals, step = yearly, "year"
     for finer in ("month", "day"):
         if len(periods.filled(total.keys[-1] or "" for total in totals.groups)) <= _FEW_STEPS:
-            totals, step = request.noted(request.answering.summarize(["site", finer], request.selection)), finer
+            totals = request.noted(request.answering.summarize(["site", finer], request.selection, _TRENDS))
+            step = finer
     chart = partial(charts.over_time, colours=timelines.site_colours(request), link=timelines.narrowing(request))
     return [
         chart(f"{_heading(weight)} by {step}", timelines.by_site(totals, partial(measures.summed, name=weight))),
-        chart("Mean wait", timelines.by_site(totals, _wait_minutes), lines_in=" min", note="From submission to start"),
+        chart("Mean wait", timelines.by_site(totals, _wait_minutes), lines_in=" min", note="Time spent in the queue"),
         chart("CPU efficiency", timelines.by_site(totals, _efficiency), lines_in="%", note="CPU used, of that held"),
     ]
 
