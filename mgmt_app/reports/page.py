@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from guacs.protocol.measures import MEASURES
 from guacs.protocol.selection import Selection
 from guacs.protocol.usage import CountAt, Usage
+from guacs.runtime.units import rounded
 from guacs.tabular.report import Layout, figure
 from mgmt_app.federation.answers import Answer, Gap
 from mgmt_app.federation.sites import Federation
@@ -89,7 +90,7 @@ def _share(group: Usage, whole: Usage, column: str) -> float:
 def _figure(value: Decimal, measure: str, in_tile: bool) -> str:
     """A small amount keeps two digits, so that it never reads as 0."""
     places = _PLACES.get(MEASURES[measure].unit, 0 if in_tile else 1)
-    return f"{Decimal(f'{value:.2g}'):f}" if 0 < value < Decimal(10) ** -places else f"{value:,.{places}f}"
+    return rounded(value) if 0 < value < Decimal(10) ** -places else f"{value:,.{places}f}"
 
 
 def _period(selection: Selection, count_at: CountAt) -> str:

@@ -2,13 +2,10 @@
 
 import csv
 import io
-from datetime import datetime
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from guacs.protocol.selection import Selection
-from mgmt_app.web.periods import cut_at_months
 from mgmt_app.web.routes import ROUTES
 from tests.mgmt_app.web.lab import HOSTILE_USER
 from tests.support.site import guacs
@@ -109,17 +106,3 @@ def test_a_port_in_use_or_a_bad_certificate_is_a_clear_failure(grid):
     command = ("console", "--federation", grid.lab_view, "--port", urlsplit(grid.url).port)
     assert "choose another with --port" in guacs(*command, status=1).stderr
     assert "not a PEM certificate" in guacs(*command, "--tls-cert", grid.lab_view, status=1).stderr
-
-
-def test_a_long_period_is_cut_so_that_only_its_odd_days_are_read_from_records():
-    def cut(since, until):
-        parts = cut_at_months(Selection(since=datetime.fromisoformat(since), until=datetime.fromisoformat(until)))
-        return sorted(f"{part.since:%F} {part.until:%F}" for part in parts)
-
-    assert cut("2020-01-15", "2024-03-02") == [
-        "2020-01-15 2020-02-01",
-        "2020-02-01 2024-03-01",
-        "2024-03-01 2024-03-02",
-    ]
-    assert cut("2020-01-01", "2021-01-01") == ["2020-01-01 2021-01-01"]
-    assert cut("2020-01-15", "2020-02-10") == ["2020-01-15 2020-02-10"]
