@@ -118,6 +118,12 @@ def test_our_publisher_and_clients_work_with_a_released_service(release, tmp_pat
         guacs("publish", "slurm", log, "--timezone", "UTC", "--state", tmp_path / "state", env=environment)
         assert len(guacs("query", "--to", "json", env=environment).stdout.splitlines()) == 3
         assert json.loads(guacs("report", "--to", "json", env=environment).stdout)["Jobs"] == 3
+        old = guacs("report", "--by", "year", "--show", "Jobs,WaitP50,CoreHours", "--total", env=environment)
+        assert old.stdout.splitlines()[-1].split()[:3] == ["Total", "3", "-"]
+        assert "counts each run wholly when it ends" in old.stderr and "does not give WaitP50" in old.stderr
+        assert 'does not know "week"' in guacs("report", "--by", "week", env=environment, status=1).stderr
+        repeated = guacs("report", "--job", "1", "--job", "2", env=environment, status=1)
+        assert "does not know a repeated filter" in repeated.stderr
 
         client.publish_capacity(NodeCapacity("node1", 4, 1 << 30))
         assert [each.cores for each in client.capacities()] == [4]
