@@ -13,6 +13,7 @@ import pytest
 
 from guacs.protocol.selection import Selection
 from mgmt_app.federation.answers import Cause
+from mgmt_app.federation.settings import SiteEntry
 from mgmt_app.federation.sites import Federation
 from mgmt_app.quotas import quota_statuses
 from tests.support.needs import CHECKOUT
@@ -59,18 +60,18 @@ def report(*arguments, **options):
 def test_one_site_has_exactly_the_promised_columns(a):
     result = guacs("report", "--by", "project,month", "--to", "csv", env=a.environment("Operator"))
     assert result.stdout.splitlines() == [
-        "ProjectName,month,Jobs,Completed,Failed,Aborted,CoreHours,CpuHours,GpuHours,Charge",
-        "'=physics,2026-03,1,1,0,0,4,,1,1.5",
-        "virology,2026-03,3,1,1,1,8,3.889167,2,3",
+        "ProjectName,month,Jobs,Completed,Failed,Aborted,CoreHours,CpuHours,GpuHours,Charge,RunningCoreHours",
+        "'=physics,2026-03,1,1,0,0,4,,1,1.5,0",
+        "virology,2026-03,3,1,1,1,8,3.889167,2,3,0",
     ]
-    assert "2 of the 4 jobs at University A lack CpuTime" in result.stderr
+    assert result.stderr == "At University A, CpuHours leaves out some runs with no CpuTime.\n"
 
 
 def test_the_table_for_people_is_rounded_and_aligned(a):
     assert guacs("report", "--by", "user", env=a.environment("Operator")).stdout.splitlines() == [
-        "UserName  Jobs  Completed  Failed  Aborted  CoreHours  CpuHours  GpuHours  Charge",
-        "alice        3          1       1        1       8.00      3.89      2.00    3.00",
-        "bob          1          1       0        0       4.00         -      1.00    1.50",
+        "UserName  Jobs  Completed  Failed  Aborted  CoreHours  CpuHours  GpuHours  Charge  RunningCoreHours",
+        "alice        3          1       1        1       8.00      3.89      2.00    3.00              0.00",
+        "bob          1          1       0        0       4.00         -      1.00    1.50              0.00",
     ]
 
 
@@ -104,15 +105,22 @@ def test_a_site_that_withholds_a_field_still_counts_where_it_can(a, b, federatio
         answer = federation.summarize(["project"])
     assert {total.keys: total.jobs for total in answer.value.groups} == {(None,): 2, ("=physics",): 1, ("virology",): 3}
     hours = answer.value.overall.sums["CoreHours"]
-    assert (hours.value, hours.uncounted, hours.partial) == (12, 3, True)
+    assert (hours.value, hours.uncounted, hours.partial) == (12, 2, True)
     assert answer.value.groups[0].sums["CoreHours"].value is None
     assert not answer.value.overall.sums["Failed"].partial
     assert "Company B withholds ProjectName" in " ".join(gap.message for gap in answer.gaps)
 
 
 def test_an_empty_site_does_not_turn_an_unknown_sum_into_zero(a, b, federation_file):
-    [row], _ = report("--job", "7", "--federation", federation_file((a, "Operator"), (b, "Operator")))
-    assert row == {"Jobs": 1, "Completed": 0, "Failed": 0, "Aborted": 1}
+    path = federation_file((a, "Operator"), (b, "Operator"))
+    [row], said = report("--job", "5", "--show", "Jobs,CpuHours", "--federation", path)
+    assert row == {"Jobs": 1} and "CpuHours leaves out 1 run with no CpuTime" in said
+
+
+def test_a_job_that_never_ran_used_nothing(a):
+    with Federation.of_one_site(SiteEntry("A", a.url, a.token())) as federation:
+        hours = federation.summarize((), Selection(job=("1", "7"))).value.overall.sums["CoreHours"]
+    assert (hours.value, hours.partial) == (4, False)
 
 
 def test_the_rest_is_shown_when_sites_are_down_or_refuse(a, b, stopped_site, federation_file):
@@ -203,7 +211,7 @@ def test_a_namesake_at_another_site_is_not_counted(a, b, federation_file):
         ("Publisher", "virology", "core_hours = 1000", "Company B refused"),
         ("University", "virology", "gpu_hours = 1000", "withholds Gpus"),
         ("University", "virology", 'charge = 1000\ncurrency = "BRL"', "charges in USD, not BRL"),
-        ("University", "=physics", "cpu_hours = 1000", "CpuHours is unknown for 1 of 1 job at University A"),
+        ("University", "=physics", "cpu_hours = 1000", "CpuHours is unknown for 1 job at University A"),
     ],
 )
 def test_a_check_never_passes_on_a_sum_that_it_could_not_get(a, b, federation_file, role, project, limit, cause):

@@ -15,7 +15,7 @@ from mgmt_app.quotas import quota_statuses
 from tests.support.records import ended, event
 from tests.support.site import guacs
 
-TWO_DAYS = Selection(since=datetime(2026, 3, 31), until=datetime(2026, 4, 2))
+TWO_DAYS = Selection(since=datetime(2026, 3, 31, tzinfo=UTC), until=datetime(2026, 4, 2, tzinfo=UTC))
 
 
 def run(number, start, hours, user, cores, wait=0, **fields):
