@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from guacs.admin.explain_command import explain
+from guacs.admin.grant_commands import grant, withdraw
 from guacs.runtime.options import output_option, site_option
 
 
@@ -15,6 +16,8 @@ def bank() -> None:
 
 
 bank.add_command(explain)
+bank.add_command(grant)
+bank.add_command(withdraw)
 
 
 @bank.command()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
+from guacs.protocol.balances import Balance
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
 from guacs.protocol.changes import ChangePage, RunningJob
 from guacs.protocol.disclosure import Disclosure
@@ -12,6 +13,7 @@ from guacs.protocol.events import JOB_HISTORY, Checkpoint, Event, Reading, Recei
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import EVERYTHING, Selection
 from guacs.protocol.usage import CountAt, Summary
+from guacs.protocol.wire.balances import read_balance
 from guacs.protocol.wire.capacity import capacity_xml, read_capacity
 from guacs.protocol.wire.changes import read_change_page, read_running_job
 from guacs.protocol.wire.connection import Connection
@@ -153,6 +155,12 @@ class Client:
 
     def running_jobs(self) -> list[RunningJob]:
         return list(map(read_running_job, self.connection.elements("RunningJob", "<g:GetRunningJobs/>")))
+
+    def balances(self, project: str | Sequence[str] | None = None) -> list[Balance]:
+        """The current grants that the caller may see, of one project, of several, or of all."""
+        names = [project] if isinstance(project, str) else project or ()
+        request = tag("g:GetBalances", "".join(leaf("g:Project", name) for name in names))
+        return list(map(read_balance, self.connection.elements("Balance", request)))
 
     def changes(self, cursor: str | None = None, limit: int | None = None) -> ChangePage:
         """The history's changes since a page's cursor, or from the beginning."""

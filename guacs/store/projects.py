@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select
 
+from guacs.protocol.errors import GuacsError, quoted, suggestion
 from guacs.store import callers
 from guacs.store.dialects import among
-from guacs.store.tables import project_leads, projects
+from guacs.store.rows import from_json
+from guacs.store.tables import history, open_runs, project_leads, projects
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,18 @@ def within(connection: Connection, wanted: Sequence[str]) -> tuple[str, ...]:
     """The projects of these units, and of all that lie below them."""
     beginnings = tuple(f"{unit.strip('/')}/" for unit in wanted)
     return tuple(name for name, unit in units(connection).items() if f"{unit}/".startswith(beginnings))
+
+
+def require_known(connection: Connection, name: str) -> None:
+    """A project is known by a row here, by its runs, or by its open runs."""
+    columns = (projects.c.name, history.c.project_name)
+    if any(connection.scalar(select(column).where(column == name).limit(1)) for column in columns):
+        return
+    known = {from_json(start).project_name for start in connection.scalars(select(open_runs.c.start))}
+    if name not in known:
+        known.update(*(connection.scalars(select(column).distinct()) for column in columns))
+        names = sorted(filter(None, known))
+        # With no near name the suggestion would list every project.
+        advice = suggestion(name, names) if names else ""
+        advice = advice if advice.endswith("?") else "add a new one with `guacs project set`"
+        raise GuacsError(f"there is no project {quoted(name)}; {advice}")

@@ -18,7 +18,7 @@ COMMAND = "database restore"
 # These go back in time. A test holds every other table to be the audit log, or one of `revocations`.
 REWOUND_TABLES = {
     *("site", "history", "open_runs", "changes", "executions", "capacities", "sample_blocks", "host_days"),
-    *("rewrites", "installations", "projects", "write_probe"),
+    *("rewrites", "installations", "projects", "write_probe", "bank_expired_usage"),
     *("bank_entries", "bank_grants", "bank_months", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
 }
 

@@ -10,11 +10,12 @@ class Kind(StrEnum):
     STALE_JOBS = "stale-jobs"
     SILENT_SOURCE = "silent-source"
     QUOTA = "quota"
+    GRANT = "grant"
 
 
 @dataclass(frozen=True)
 class Alert:
-    """`subject` is the host, JobId, Source or quota's holder. `site` is None for a quota, which spans the sites.
+    """`subject` is the host, JobId, Source, project or quota's holder. `site` is None for a federation's quota.
 
     `episode` tells apart the troubles of one subject, such as two runs of a job. Titles and evidence hold users' text.
     """

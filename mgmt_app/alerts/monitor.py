@@ -13,6 +13,7 @@ from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.alerts.alert import Alert, Kind
+from mgmt_app.alerts.grants import grant_alerts
 from mgmt_app.alerts.hosts import failing_hosts
 from mgmt_app.alerts.recent import MAX_RUNS, RecentRuns
 from mgmt_app.alerts.silence import silent_sources
@@ -80,6 +81,7 @@ class _SiteMonitor:
             gaps.append(Gap(site, Cause.ROW_RULES, f"{site} applies row rules, so silence there is not judged."))
         else:
             alerts += silent_sources(member, runs, running, self._settings, now)
+        alerts += grant_alerts(member, self._settings, now)
         return Answer(alerts, tuple(gaps))
 
     def _since(self) -> datetime:

@@ -1,10 +1,12 @@
-"""Our own operations on the history: finding jobs, summing usage, and keeping a copy in step."""
+"""Our own operations on the history: finding jobs, summing usage, balances, and keeping a copy in step."""
 
 from guacs.operations import changes, history, usage
+from guacs.operations.balances import get_balances, require_balances
 from guacs.operations.history import require_history
 from guacs.protocol.usage import count_at_named
+from guacs.protocol.wire.balances import balance_xml
 from guacs.protocol.wire.changes import change_page_xml, running_job_xml
-from guacs.protocol.wire.markup import child_text, is_true
+from guacs.protocol.wire.markup import child_text, is_true, tag
 from guacs.protocol.wire.selection import read_selection
 from guacs.protocol.wire.usage import summary_xml
 from guacs.service.soap.operation import Operation, Reply, Request, history_xml, number_in, within
@@ -36,6 +38,11 @@ def get_running_jobs(request: Request) -> Reply:
     return Reply(within("g:GetRunningJobsResponse", map(running_job_xml, history.running_jobs(request.call))))
 
 
+def balances(request: Request) -> Reply:
+    projects = [(each.text or "").strip() for each in request.body.iterfind("{*}Project")]
+    return Reply(tag("g:GetBalancesResponse", "".join(map(balance_xml, get_balances(request.call, projects)))))
+
+
 def get_changes(request: Request) -> Reply:
     page = changes.get_changes(request.call, child_text(request.body, "Cursor"), number_in(request.body, "Limit"))
     return Reply(change_page_xml(page))
@@ -45,5 +52,6 @@ OPERATIONS = [
     Operation("g:FindJobs", find_jobs, admit=require_history),
     Operation("g:SummarizeUsage", summarize_usage, admit=require_history),
     Operation("g:GetRunningJobs", get_running_jobs),
+    Operation("g:GetBalances", balances, admit=require_balances),
     Operation("g:GetChanges", get_changes, admit=require_history),
 ]

@@ -26,6 +26,7 @@ grants = Table(
     Column("amount", BigInteger, nullable=False),
     Column("since", BigInteger, nullable=False),
     Column("until", BigInteger, nullable=False),
+    Column("withdrawn", BigInteger),  # by this entry
 )
 
 
@@ -33,6 +34,15 @@ def _amounts() -> list[Column[str]]:
     """Whole numbers as text, since their sums can pass 64 bits. Usage is in core- and GPU-milliseconds."""
     return [Column(name, TEXT, nullable=False) for name in ("cores", "gpus", "charge")]
 
+
+# What retention removed of the usage of projects that had grants
+expired_usage = Table(
+    "bank_expired_usage",
+    metadata,
+    *(Column(name, TEXT, nullable=False) for name in ("project", "source")),
+    *(Column(name, BigInteger, nullable=False) for name in ("since", "until", "last_end")),
+    *_amounts(),
+)
 
 # Closed months, and the one being closed. A change to usage within them is noted in `pending`.
 months = Table(

@@ -79,7 +79,7 @@ def _split(runs: Subquery, splitting: Splitting, slices: "_Slices") -> Select[An
         each.c.slice,
         own["period"],
         *(each.c[name] for name in splitting.kept),
-        *(_share(each.c[name], before, after, length).label(name) for name in splitting.spread),
+        *(share(each.c[name], before, after, length).label(name) for name in splitting.spread),
         *(case((is_first, each.c[name])).label(name) for name in splitting.flags),
         *(case((after > length, each.c[name])).label(name) for name in splitting.at_end),
     ).select_from(joined)
@@ -100,12 +100,12 @@ def by_host(parts: Subquery, column: str, shared: Sequence[str], only: Sequence[
         func.unnest(func.range(count)).label("place"),
         count.label("count"),
     ).subquery()
-    shares = {name: _share(each.c[name], each.c.place, each.c.place + number(1), each.c["count"]) for name in shared}
+    shares = {name: share(each.c[name], each.c.place, each.c.place + number(1), each.c["count"]) for name in shared}
     wanted = or_(each.c[column].in_(only), func.starts_with(each.c[column], MASK)) if only else true()
     return select(*(shares.get(name, each.c[name]).label(name) for name in parts.c.keys())).where(wanted).subquery()  # noqa: SIM118
 
 
-def _share(amount: Sql, before: Sql, after: Sql, length: Sql) -> Sql:
+def share(amount: Sql, before: Sql, after: Sql, length: Sql) -> Sql:
     """The difference of two running totals, so that what rounding takes from one part goes to the next."""
 
     def so_far(done: Sql) -> Sql:

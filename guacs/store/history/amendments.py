@@ -12,6 +12,7 @@ from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import audit
+from guacs.store.bank.expired import keep_totals
 from guacs.store.database import Database
 from guacs.store.dialects import among
 from guacs.store.history import changelog, rewrites
@@ -112,7 +113,7 @@ def reprice(database: Database, scope: Scope, price: Pricing, audit_entry: int |
 def expire(database: Database, before: datetime) -> int:
     """Remove every trace of the runs that ended before then. Unlike a deletion, it asks nothing of partners' copies."""
     expired = 0
-    for connection, runs in _pages(database, Scope(WHOLE_VIEW, until=before)):
+    for connection, runs in _pages(database, Scope(WHOLE_VIEW, until=before), last_id=keep_totals(database, before)):
         ids = [run.id for run in runs]
         connection.execute(delete(history).where(among(connection, history.c.id, ids)))
         connection.execute(delete(changes).where(among(connection, changes.c.id, ids)))
@@ -146,10 +147,13 @@ def _expire_corrections(database: Database, before: datetime) -> None:
             connection.execute(delete(changes).where(among(connection, changes.c.id, ids[start : start + _PAGE])))
 
 
-def _pages(database: Database, scope: Scope, *, writing: bool = True) -> Iterator[tuple[Connection, list[StoredRun]]]:
+def _pages(
+    database: Database, scope: Scope, *, writing: bool = True, last_id: int | None = None
+) -> Iterator[tuple[Connection, list[StoredRun]]]:
     with database.read() as connection:
         conditions = scope.conditions(Projection(connection, history, scope.view))
-        ids = list(connection.scalars(select(history.c.id).where(*conditions)))
+        known = [] if last_id is None else [history.c.id <= last_id]
+        ids = list(connection.scalars(select(history.c.id).where(*conditions, *known)))
     for start in range(0, len(ids), _PAGE):
         with database.write() if writing else database.read() as connection:
             rows = connection.execute(RUNS.where(among(connection, history.c.id, ids[start : start + _PAGE])))

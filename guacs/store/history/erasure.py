@@ -27,6 +27,7 @@ ERASED_TABLES = {
     *("callers", "pull_points", "source_writers"),  # with the person's own caller
 }
 IMPERSONAL_TABLES = {
+    "bank_expired_usage",
     *("site", "callers_edition", "write_probe", "capacities", "host_days", "rewrites", "installations", "projects"),
     *("bank_entries", "bank_grants", "bank_months", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
     *("forgotten", "forgotten_words", "forgotten_runs"),  # only digests

@@ -36,5 +36,7 @@ def _link(request: PageRequest, alert: Alert) -> str:
             return request.link("/job", site=alert.site, id=alert.subject)
         case Kind.SILENT_SOURCE | Kind.STALE_JOBS:
             return request.link("/sites")
+        case Kind.GRANT:
+            return request.link("/jobs", site=alert.site, project=alert.subject)
         case Kind.QUOTA:
             return f"{request.link('/alerts')}#quotas"

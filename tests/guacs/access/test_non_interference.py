@@ -6,6 +6,8 @@ What each caller may see is stated here again, apart from the policies and from 
 import re
 import sqlite3
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from itertools import product
 from random import Random
 from xml.sax.saxutils import escape
 
@@ -22,8 +24,8 @@ from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.subscriber import Subscriber
 from tests.guacs.access.editing import NINE, add_role
 from tests.support.histories import random_record
-from tests.support.records import at
-from tests.support.site import Site
+from tests.support.records import at, ended, event
+from tests.support.site import Site, guacs
 
 MASKED = {"JobId", "EndTime", "Status", "UserName", "WallTime", "Processors", "Queue"}
 OWN = {"JobId", "EndTime", "Status", "GridId", "UserName", "ExecHost", "Memory", "Source", "ProjectName"}
@@ -172,3 +174,38 @@ def test_what_is_outside_the_view_changes_no_reply_and_no_notification(pair, rol
     assert len(left["messages", None]) > 10
     assert sum("<g:JobId>" in left[request] for request in requests) > 12
     assert any(left[request].startswith(("AccessDenied", "ServiceFault")) for request in requests)
+
+
+@pytest.mark.slow
+def test_a_balance_tells_nothing_beyond_the_grants_fields_and_rows(tmp_path):
+    """A rule of 0.1.0 that permits reading any property gives Balance just such grants."""
+    needed = "JobId,ProjectName,StartTime,EndTime,WallTime,Processors"
+    roles = {
+        "Narrow": ["--fields", "JobId,EndTime,ProjectName,StartTime,WallTime"],
+        "Masked": ["--fields", needed, "--pseudonyms", "ProjectName"],
+        "Own": ["--fields", "*", "--rows", "UserName equals alice"],
+        "Both": ["--fields", "*", "--rows", "UserName equals alice", "--rows", "ProjectName equals physics"],
+        "Other": ["--fields", "*", "--rows", "ProjectName starts-with viro"],
+        "Ended": ["--fields", needed, "--rows", "ProjectName equals virology"],
+    }
+    now, seen = datetime.now(UTC).replace(microsecond=0), []
+    run = {"start_time": now - timedelta(hours=2), "end_time": now - timedelta(hours=1)}
+    for cores in (3, 5):
+        site = Site(tmp_path / str(cores))
+        for role, options in roles.items():
+            add_role(site, role, "--read", "Balance", *options)
+        start = {"start_time": now - timedelta(days=9), "requested_time": 10**7, "processors": cores}
+        with site:
+            hidden = ended(2, **run, project_name="physics", user_name="bob", processors=cores)
+            site.client().publish([ended(1, **run), hidden, event("JobStarted", 3, **start, project_name="physics")])
+            for project, option in product(("virology", "physics"), ("--core-hours", "--gpu-hours")):
+                period = ("--since", "2000", "--until", "3000")
+                guacs("bank", "grant", project, option, 10**9, *period, "--site", site.folder)
+            site.client().publish([event("JobStarted", 4, **start, project_name="virology")])
+            seen.append({role: site.client(role).balances() for role in (*roles, "Operator")})
+
+    assert seen[0].pop("Operator") != seen[1].pop("Operator")
+    assert seen[0] == seen[1]
+    shown = {role: [(each.project, each.measure, each.used, each.reserved) for each in seen[0][role]] for role in roles}
+    cores, gpus = ("virology", "CoreHours", 4, None), ("virology", "GpuHours", 1, None)
+    assert shown == {"Narrow": [], "Masked": [], "Own": [], "Both": [], "Other": [cores, gpus], "Ended": [cores]}

@@ -28,6 +28,13 @@ def upgrade() -> None:
         Column("entry", BigInteger, primary_key=True, autoincrement=False),
         *(Column(name, TEXT, nullable=False) for name in ("project", "measure")),
         *(Column(name, BigInteger, nullable=False) for name in ("amount", "since", "until")),
+        Column("withdrawn", BigInteger),
+    )
+    op.create_table(
+        "bank_expired_usage",
+        *(Column(name, TEXT, nullable=False) for name in ("project", "source")),
+        *(Column(name, BigInteger, nullable=False) for name in ("since", "until", "last_end")),
+        *(Column(name, TEXT, nullable=False) for name in ("cores", "gpus", "charge")),
     )
     op.create_table(
         "bank_months",
