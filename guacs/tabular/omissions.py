@@ -37,9 +37,9 @@ def omissions(summary: Summary, measures: Iterable[str], fields: Collection[str]
         lacking = {each: _lacking(groups, each.name) for each in reversed(parts) if each not in absent}
         if part := next(filter(lacking.get, lacking), None):
             runs = counted(lacking[part], "run") if is_exact else "some runs"
+            # One such run leaves its whole group without a figure.
+            runs = "each group with a run" if isinstance(part.rule, Installed) else runs
             found.append(Omission(measure.name, runs=f"{runs} {_cause(part)}"))
-        elif isinstance(measure.rule, Installed) and not absent and not is_known(groups, measure.name):
-            found.append(Omission(measure.name, runs=f"all runs {_cause(measure)}"))
     return found
 
 

@@ -86,7 +86,7 @@ class Merge:
                 sums[name] = self._installed(name, place, parts, partial)
             elif isinstance(rule, Ratio):
                 sums[name] = _ratio(rule, sums, groups, partial)
-            elif name in self._matched:
+            elif name in self._matched and (self._grouping.across_sites or not place):
                 lacking = sum(group.sums[name].lacking for group in groups if name in group.sums)
                 count = len(self._distinct[name].get(place, ()))
                 sums[name] = Amount(Decimal(count) if count or not lacking else None, lacking, partial or lacking > 0)

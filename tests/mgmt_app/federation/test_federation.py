@@ -78,7 +78,7 @@ def test_the_table_for_people_is_rounded_and_aligned(a):
 def test_a_withheld_sum_is_absent_and_a_withheld_key_is_refused(a):
     [row], said = report(env=a.environment("Enterprise"))
     assert row == {"Jobs": 4, "Completed": 2, "Failed": 1, "Aborted": 1, "CpuHours": 3.889167, "Charge": 4.5}
-    assert "University A withholds WallTime and Processors" in said
+    assert "University A withholds WallTime, Processors and Gpus" in said
     rows, said = report("--by", "user", env=a.environment("Enterprise"), status=1)
     assert not rows and "UserName is withheld" in said
 
