@@ -2,8 +2,8 @@
 <PolicySet xmlns="urn:oasis:names:tc:xacml:3.0:core:schema:wd-17" PolicySetId="urn:guacs:permissions:Lead" Version="1.0"
     PolicyCombiningAlgId="urn:oasis:names:tc:xacml:3.0:policy-combining-algorithm:deny-overrides">
   <Description>
-    Whoever leads projects sees their finished and running jobs. The projects are those that list the caller's --user
-    among their leads; a caller that leads none gets nothing.
+    Whoever leads projects sees their finished and running jobs, balances and statements. The projects are those that
+    list the caller's --user among their leads; a caller that leads none gets nothing.
   </Description>
   <Target/>
   <Policy PolicyId="urn:guacs:rules:Lead" Version="1.0"
@@ -24,6 +24,8 @@
             Category="urn:oasis:names:tc:xacml:3.0:attribute-category:resource" DataType="http://www.w3.org/2001/XMLSchema#string"/>
         <Apply FunctionId="urn:oasis:names:tc:xacml:1.0:function:string-bag">
           <AttributeValue DataType="http://www.w3.org/2001/XMLSchema#string">JobHistory</AttributeValue>
+          <AttributeValue DataType="http://www.w3.org/2001/XMLSchema#string">Balance</AttributeValue>
+          <AttributeValue DataType="http://www.w3.org/2001/XMLSchema#string">Statement</AttributeValue>
         </Apply>
       </Apply></Condition>
     </Rule>

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from authz.context import Decision, Result
 from guacs.access.audit import AuditLog
+from guacs.access.blanket_rules import decided
 from guacs.access.callers.caller import Caller, Credentials
 from guacs.access.callers.directory import Directory
 from guacs.access.deciders import decider_for
@@ -89,7 +91,7 @@ class Gate:
     def _decide(self, caller: Caller, asks: Sequence[Ask]) -> list[View]:
         # The cache is taken first, so that an answer from old policies never lands in that of newer ones.
         cached = self._views()
-        results = self._decider.decide(caller, asks)
+        results = decided(partial(self._decider.decide, caller), asks)
         views = [self._view_of(caller, ask, result) for ask, result in zip(asks, results, strict=True)]
         cached.update({(caller, ask): view for ask, view in zip(asks, views, strict=True)})
         return views

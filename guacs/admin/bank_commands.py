@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from guacs.admin.billing_commands import adjust, close, refund
 from guacs.admin.explain_command import explain
 from guacs.admin.grant_commands import grant, withdraw
 from guacs.runtime.options import output_option, site_option
@@ -18,6 +19,9 @@ def bank() -> None:
 bank.add_command(explain)
 bank.add_command(grant)
 bank.add_command(withdraw)
+bank.add_command(refund)
+bank.add_command(adjust)
+bank.add_command(close)
 
 
 @bank.command()

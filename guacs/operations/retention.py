@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from guacs.operations.settings import Retention
 from guacs.site import Site
 from guacs.store import audit
+from guacs.store.bank.retention import expirable_before
 from guacs.store.history import amendments
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,9 @@ class Expiry:
         now = datetime.now(UTC)
         if days := self._retention.history_days:
             before = now - timedelta(days)
+            with self._database.read() as connection:
+                if (kept := expirable_before(connection, before)) < before:
+                    logger.info("keeping the records that ended since %s until their months are closed", kept)
             if runs := amendments.expire(self._database, before):
                 logger.info("expired %d records that ended more than %d days ago", runs, days)
             if runs := amendments.expire_open_runs(self._database, before):

@@ -12,6 +12,7 @@ from guacs.protocol.errors import InvalidEvent
 from guacs.protocol.events import JOB_HISTORY, Checkpoint, Event, Reading, Receipt
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import EVERYTHING, Selection
+from guacs.protocol.statements import Statement
 from guacs.protocol.usage import CountAt, Summary
 from guacs.protocol.wire.balances import read_balance
 from guacs.protocol.wire.capacity import capacity_xml, read_capacity
@@ -23,6 +24,7 @@ from guacs.protocol.wire.markup import Element, is_true, leaf, tag
 from guacs.protocol.wire.namespaces import LOG, XPATH_DIALECT, G
 from guacs.protocol.wire.records import event_xml, read_record, record_xml
 from guacs.protocol.wire.selection import selection_xml
+from guacs.protocol.wire.statements import read_statement
 from guacs.protocol.wire.usage import read_summary
 
 QueryResult = Record | Element | float | str | bool
@@ -167,6 +169,11 @@ class Client:
         return read_change_page(
             self.connection.call(tag("g:GetChanges", leaf("g:Cursor", cursor) + leaf("g:Limit", limit)))
         )
+
+    def statement(self, month: str, project: str | None = None) -> Statement:
+        """The lines that the caller may see of a month such as 2026-03."""
+        request = tag("g:GetStatement", leaf("g:Month", month) + leaf("g:Project", project))
+        return read_statement(self.connection.call(request))
 
     def disclosure(self) -> Disclosure:
         [element] = self._values("Disclosure")

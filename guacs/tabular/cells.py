@@ -11,6 +11,10 @@ from guacs.protocol.values import format_decimal, format_time
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
 
 
+class Figure(str):
+    """A number that is already written out for people. A table aligns it as a number."""
+
+
 def is_absent(value: object) -> bool:
     return value is None or (isinstance(value, float) and not math.isfinite(value))
 

@@ -16,7 +16,7 @@ from guacs.protocol.errors import printable
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.values import BYTES, DURATION
 from guacs.runtime import units
-from guacs.tabular.cells import cell_text
+from guacs.tabular.cells import Figure, cell_text
 
 _GAP = "  "
 _ABSENT = "-"
@@ -89,7 +89,9 @@ def _measured(columns: list[_Column], rows: Iterable[Sequence[object]]) -> Itera
             for column, value, text in zip(columns, row, texts, strict=True):
                 if text:
                     column.widest_value = max(column.widest_value, len(text) if text.isascii() else cell_len(text))
-                    column.is_number |= isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+                    column.is_number |= isinstance(value, int | float | Decimal | Figure) and not isinstance(
+                        value, bool
+                    )
             spool.write(json.dumps(texts) + "\n")
             count += 1
         spool.seek(0)

@@ -55,10 +55,11 @@ def explain(name: str, rows: int | None, path: Path | None, site_folder: Path, t
     """
     from contextlib import closing
 
+    from guacs.access.blanket_rules import decided
     from guacs.access.checks import roles_in
     from guacs.access.deciders import decider_for
     from guacs.access.gate import view_from
-    from guacs.access.grants import EVERY_ASK, request_for
+    from guacs.access.grants import EVERY_ASK
     from guacs.access.settings import AccessSettings
     from guacs.access.tools import explanation
     from guacs.access.tools.drafts import Draft
@@ -74,10 +75,10 @@ def explain(name: str, rows: int | None, path: Path | None, site_folder: Path, t
         engine = None if settings.decision_point and not path else Draft(path, site_folder).load()
         caller = _caller_or_role(name, Draft(None, site_folder).callers(), list(roles_in(engine)) if engine else [])
         if engine:
-            results = engine.decide_all(request_for(caller, ask) for ask in EVERY_ASK)
+            results = explanation.results_for(engine, caller)
         else:
             with closing(decider_for(site.policies, settings)) as remote:
-                results = remote.decide(caller, EVERY_ASK)
+                results = decided(lambda asks: remote.decide(caller, asks), EVERY_ASK)
         if to == "table" or not rows:
             lines = sorted(explanation.explain(results, engine), key=lambda line: not line.allowed)
             write_rows(explanation.COLUMNS, lines, to)

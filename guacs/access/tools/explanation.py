@@ -6,6 +6,7 @@ from typing import NamedTuple
 from authz import model
 from authz.context import DecidingRule, Decision, Obligation, Result
 from authz.engine import Engine
+from guacs.access.blanket_rules import decided
 from guacs.access.callers.caller import Caller
 from guacs.access.checks import Deciding, members
 from guacs.access.grants import (
@@ -39,7 +40,12 @@ class Line(NamedTuple):
 
 def granted(engine: Engine, caller: Caller) -> dict[Ask, tuple[Grant, ...]]:
     """The grants that the gate would give."""
-    return {ask: honoured(engine.decide(request_for(caller, ask)), ask) for ask in EVERY_ASK}
+    return {ask: honoured(result, ask) for ask, result in zip(EVERY_ASK, results_for(engine, caller), strict=True)}
+
+
+def results_for(engine: Engine, caller: Caller) -> list[Result]:
+    """The answers to EVERY_ASK."""
+    return decided(lambda asks: engine.decide_all(request_for(caller, ask) for ask in asks), EVERY_ASK)
 
 
 def honoured(result: Result, ask: Ask) -> tuple[Grant, ...]:
@@ -87,7 +93,7 @@ def _why_refused(result: Result) -> str:
             return f"undecided: {result.message}"
         case Decision.PERMIT:
             return f"{_cited(result.rules) or 'a policy'} permits, but with no grant"
-    return "no rule permits it"
+    return result.message or "no rule permits it"
 
 
 def _cited(rules: Iterable[DecidingRule]) -> str:

@@ -3,11 +3,13 @@
 from guacs.operations import changes, history, usage
 from guacs.operations.balances import get_balances, require_balances
 from guacs.operations.history import require_history
+from guacs.operations.statements import get_statement, require_statements
 from guacs.protocol.usage import count_at_named
 from guacs.protocol.wire.balances import balance_xml
 from guacs.protocol.wire.changes import change_page_xml, running_job_xml
 from guacs.protocol.wire.markup import child_text, is_true, tag
 from guacs.protocol.wire.selection import read_selection
+from guacs.protocol.wire.statements import statement_xml
 from guacs.protocol.wire.usage import summary_xml
 from guacs.service.soap.operation import Operation, Reply, Request, history_xml, number_in, within
 
@@ -48,10 +50,16 @@ def get_changes(request: Request) -> Reply:
     return Reply(change_page_xml(page))
 
 
+def statement(request: Request) -> Reply:
+    month, project = (child_text(request.body, name) for name in ("Month", "Project"))
+    return Reply(statement_xml(get_statement(request.call, month or "", project)))
+
+
 OPERATIONS = [
     Operation("g:FindJobs", find_jobs, admit=require_history),
     Operation("g:SummarizeUsage", summarize_usage, admit=require_history),
     Operation("g:GetRunningJobs", get_running_jobs),
     Operation("g:GetBalances", balances, admit=require_balances),
     Operation("g:GetChanges", get_changes, admit=require_history),
+    Operation("g:GetStatement", statement, admit=require_statements),
 ]

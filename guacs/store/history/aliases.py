@@ -187,9 +187,11 @@ class Aliases:
     def word(self, name: str) -> tuple[int, str]:
         return len(name), self.digest(f"word {name.lower()}")
 
-    def scrub(self, text: str, alias: str, *, put: str | None = None, spare: Collection[str] = ()) -> str:
+    def scrub(
+        self, text: str, alias: str, *, put: str | None = None, spare: Collection[str] = (), numbers: bool = True
+    ) -> str:
         """The text with the alias, or `put`, for each of the person's names that is no part of one to spare."""
-        return self._replace(text, self._words.get(alias, set()), put or alias, spare=spare)
+        return self._replace(text, self._words.get(alias, set()), put or alias, numbers=numbers, spare=spare)
 
     def _replace(
         self, text: str, words: set[tuple[int, str]], put: str, *, numbers: bool = True, spare: Collection[str] = ()

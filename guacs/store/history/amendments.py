@@ -12,6 +12,7 @@ from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import audit
+from guacs.store.bank import retention as bank_retention
 from guacs.store.bank.expired import keep_totals
 from guacs.store.database import Database
 from guacs.store.dialects import among
@@ -113,7 +114,12 @@ def reprice(database: Database, scope: Scope, price: Pricing, audit_entry: int |
 def expire(database: Database, before: datetime) -> int:
     """Remove every trace of the runs that ended before then. Unlike a deletion, it asks nothing of partners' copies."""
     expired = 0
+    with database.read() as connection:
+        before = bank_retention.expirable_before(connection, before)
     for connection, runs in _pages(database, Scope(WHOLE_VIEW, until=before), last_id=keep_totals(database, before)):
+        if bank_retention.expirable_before(connection, before) < before:
+            return expired  # the first month has just been closed
+        bank_retention.note_expired(connection, runs)
         ids = [run.id for run in runs]
         connection.execute(delete(history).where(among(connection, history.c.id, ids)))
         connection.execute(delete(changes).where(among(connection, changes.c.id, ids)))
@@ -121,6 +127,8 @@ def expire(database: Database, before: datetime) -> int:
         rewrites.note(connection, ids)
         expired += len(runs)
     _expire_corrections(database, before)
+    with database.write() as connection:
+        bank_retention.expire_refunds(connection, before)
     return expired
 
 

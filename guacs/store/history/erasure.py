@@ -12,6 +12,7 @@ from guacs.protocol.events import TOPIC_OF_STATUS
 from guacs.protocol.identity import key_of
 from guacs.protocol.record import Record
 from guacs.store import audit, callers, projects, subscriptions
+from guacs.store.bank import erasure as bank_erasure
 from guacs.store.dialects import among
 from guacs.store.history import rewrites
 from guacs.store.history.aliases import Aliases
@@ -24,12 +25,13 @@ from guacs.store.tables import changes, history, open_runs, project_leads, site
 # A test holds every table to be in one of these.
 ERASED_TABLES = {
     *("history", "open_runs", "changes", "executions", "sample_blocks", "subscriptions", "audit", "project_leads"),
+    "bank_expired_usage",
+    *("bank_entries", "bank_grants", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
     *("callers", "pull_points", "source_writers"),  # with the person's own caller
 }
 IMPERSONAL_TABLES = {
-    "bank_expired_usage",
     *("site", "callers_edition", "write_probe", "capacities", "host_days", "rewrites", "installations", "projects"),
-    *("bank_entries", "bank_grants", "bank_months", "bank_pending", "bank_lines", "bank_carries", "bank_refunds"),
+    "bank_months",
     *("forgotten", "forgotten_words", "forgotten_runs"),  # only digests
 }
 
@@ -44,7 +46,9 @@ def erase(connection: Connection, aliases: Aliases, people: Collection[str]) -> 
     names = select(history.c.id, history.c.job_id, history.c.user_name, history.c.grid_id)
     rows = connection.execute(names.execution_options(yield_per=10 * _ROWS_PER_PAGE))
     ids = [key for key, *texts in rows if aliases.may_concern(*texts)]
+    logins = bank_erasure.distinct(connection, history.c.user_name)
     _erase_runs(connection, aliases, ids, open_runs_of(connection))
+    logins -= bank_erasure.distinct(connection, history.c.user_name)
     _erase_log(connection, aliases)
     # A copy's file still has the text of runs that were corrected or deleted.
     rewrites.outdate_copies(connection)
@@ -60,6 +64,7 @@ def erase(connection: Connection, aliases: Aliases, people: Collection[str]) -> 
     leads = {login: aliases.by_digest.get(aliases.digest(login)) for login in projects.by_lead(connection)}
     projects.remove_leads(connection, [login for login, found in leads.items() if found and found[0] in people])
     _erase_subscriptions(connection, lambda text: scrub(text, _NOBODY))
+    bank_erasure.erase(connection, aliases, people, logins, others)
     audit.scrub(connection, scrub, callers.registrations(connection))
 
 
@@ -69,6 +74,7 @@ def erase_jobs(connection: Connection, aliases: Aliases, job_ids: Collection[str
     starts = connection.scalars(select(open_runs.c.start).where(among(connection, open_runs.c.job_id, job_ids)))
     if _erase_runs(connection, aliases, ids, map(from_json, starts)):
         _erase_log(connection, aliases)
+        bank_erasure.erase_refunds(connection, aliases)
 
 
 def _erase_runs(connection: Connection, aliases: Aliases, ids: Sequence[int], starts: Iterable[Record]) -> bool:
@@ -82,7 +88,7 @@ def _erase_runs(connection: Connection, aliases: Aliases, ids: Sequence[int], st
         page = connection.execute(RUNS.where(among(connection, history.c.id, ids[first : first + _ROWS_PER_PAGE])))
         runs = [run for run in map(stored_run, page) if aliases.apply(run.record) != run.record]
         executions.anonymise_runs(connection, [run.record for run in runs], aliases)
-        with editing(connection, notify=False) as edits:
+        with editing(connection, notify=False, billed=False) as edits:
             for run in runs:
                 named, run.record = run.record, aliases.apply(run.record)
                 is_changed, is_renamed = True, is_renamed or key_of(named) != key_of(run.record)

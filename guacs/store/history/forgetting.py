@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Text, func, or_, select
 
 from guacs.protocol.record import Record
 from guacs.store import audit, callers, projects
+from guacs.store.bank import erasure as bank_erasure
 from guacs.store.database import Database
 from guacs.store.dialects import contains, upsert_rows
 from guacs.store.history import erasure
@@ -39,7 +40,7 @@ class Person:
     callers: list[str]
     leads: list[str]  # their own logins that lead a project
     alias: str | None  # if they were forgotten before
-    is_mentioned: bool  # in the audit log or a subscription
+    is_mentioned: bool  # in the audit log, a subscription or the bank
 
     @property
     def is_found(self) -> bool:
@@ -78,7 +79,9 @@ def has_word(value: object, name: str) -> bool:
 
 
 def _is_mentioned(connection: Connection, name: str) -> bool:
-    columns = (audit.audit.c.request, metadata.tables["subscriptions"].c.terms)
+    if name in bank_erasure.distinct(connection, *bank_erasure.USER_COLUMNS):
+        return True
+    columns = (audit.audit.c.request, metadata.tables["subscriptions"].c.terms, *bank_erasure.TEXT_COLUMNS)
     texts = (
         text for each in columns for text in connection.scalars(select(each).where(contains(connection, each, name)))
     )

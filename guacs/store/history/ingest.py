@@ -12,6 +12,8 @@ from guacs.protocol.errors import InvalidEvent, InvalidValue
 from guacs.protocol.events import TOPIC_OF_STATUS, Event, Reading, Receipt, Topic, known_zone
 from guacs.protocol.identity import REACH, key_of
 from guacs.protocol.runs import OpenRun
+from guacs.store.bank import late, refunds
+from guacs.store.bank import tables as bank_tables
 from guacs.store.database import Database
 from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
 from guacs.store.history import rewrites, sources
@@ -29,7 +31,12 @@ _REACH_SECONDS = int(REACH.total_seconds())
 
 RUNS = select(*RECORD_COLUMNS, history.c.log_zone, history.c.closed_by_hand, history.c.id, history.c.priced)
 _CLOSE = delete(open_runs).where(*(column == bindparam(f"its_{column.name}") for column in open_runs.primary_key))
-_SITE = select(site.c.last_change)
+# With what tells whether the bank has any interest, so that ordinary ingest takes no further statement
+_SITE = select(
+    site.c.last_change,
+    select(func.max(bank_tables.months.c.until)).scalar_subquery(),
+    select(bank_tables.refunds.c.entry).exists(),
+)
 _ADVANCE = update(site).values(last_change=bindparam("last"))
 _FREEZE = (
     update(changes).where(changes.c.id == bindparam("run"), changes.c.new.is_(None)).values(new=bindparam("value"))
@@ -85,16 +92,25 @@ def _without_forgotten(connection: Connection, database: Database, events: Seque
 
 @contextmanager
 def editing(
-    connection: Connection, *, notify: bool, price: Pricing | None = None, reading: Reading | None = None
+    connection: Connection,
+    *,
+    notify: bool,
+    price: Pricing | None = None,
+    reading: Reading | None = None,
+    billed: bool = True,
 ) -> Iterator[Edits]:
-    """Edits that are saved when the block ends."""
-    [last_change] = connection.execute(_SITE).one()
+    """Edits that are saved when the block ends. Unless they are `billed`, statements take no notice of them."""
+    last_change, tracked_until, has_refunds = connection.execute(_SITE).one()
     edits = Edits(last_change, price, reading)
     yield edits
     if edits.entries:
         _save_runs(connection, edits)
         _save_log(connection, edits, notify)
         rewrites.note(connection, [run.id for run in (*edits.changed_runs.values(), *edits.deleted_runs) if run.stored])
+        if billed and tracked_until is not None:
+            late.note(connection, edits, tracked_until)
+        if billed and has_refunds:
+            refunds.follow(connection, edits)
     _save_open_runs(connection, edits)
 
 
