@@ -56,6 +56,7 @@ def test_a_name_in_every_field_and_table_is_left_in_no_file(site):
     site.run("history", "delete", "--source", "gone", "--user", "xisto", "--yes")
     site.add_executions(*steps, Execution(job_id="never heard of", execution_id="0", **step))
     site.add_caller("Xisto Prado", "--role", "Researcher", "--user", "xisto")
+    site.run("project", "set", "climate", "--lead", "xisto")
     site.add_caller("by certificate", "--role", "University", "--subject", GRID_ID)
     site.subscribe("own", "Xisto Prado")
     site.subscribe("partner's", "partner", "g:UserName='xisto'")
