@@ -93,10 +93,12 @@ class _Sheet:
         bounds = {project: sorted(some) for project, some in cuts.items()}
         accounts = {key: Account(some, bounds[key[0]], self._now) for key, some in self.grants.items()}
         measures, counted = sorted({measure for _, measure in accounts}), expired.counted_until(self.expired)
-        for project, place, amounts in granted_usage.finished(copy, bounds, measures, self._refunded, counted):
+        parts = granted_usage.finished(copy, bounds, self._now, measures, self._refunded, counted)
+        for project, place, amounts in parts:
             for measure, (amount, lacking) in amounts.items():
                 if account := accounts.get((project, measure)):
-                    account.used[place], account.lacking[place] = amount, lacking
+                    account.used[place] += amount
+                    account.lacking[place] += lacking
         for total in self.expired:
             for measure, amount in total.amounts.items():
                 if account := accounts.get((total.project, measure)):

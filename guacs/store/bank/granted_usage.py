@@ -1,9 +1,11 @@
-"""The usage that draws on grants, from the columnar copy: a statement for finished runs and one for open runs."""
+"""The usage that draws on grants, from the columnar copy: three statements, whatever the number of grants."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import Connection, FromClause, and_, case, func, select
+from sqlalchemy import Connection, FromClause, Subquery, and_, case, func, select, true
 
 from guacs.protocol.balances import GPU_HOURS
 from guacs.protocol.measures import MEASURES, Spread
@@ -31,16 +33,47 @@ def refunded(rows: Connection) -> list[int]:
 def finished(
     copy: Connection,
     bounds: Mapping[str, Sequence[int]],
+    now: int,
     measures: Sequence[str],
     left_out: Sequence[int],
     counted_until: Mapping[Origin, int],
 ) -> Iterator[tuple[str, int, Amounts]]:
-    """Each project's usage in each slice between two of its own bounds, with the slice's place."""
-    cuts = [(name, at, *own[at : at + 2]) for name, own in bounds.items() for at in range(len(own) - 1)]
-    slices = rows_of(("project", "place", "since", "until"), cuts, (str, int, int, int))
+    """Parts of each project's usage, each with the place of its slice between two of the project's own bounds."""
+    moments = sorted({moment for own in bounds.values() for moment in own})
+    runs = _runs(copy, measures, moments[0], left_out, counted_until)
+    # The runs within the longest stretch that no bound cuts need no splitting, which is several times quicker.
+    since, until = max(pairwise(moments), key=lambda stretch: min(stretch[1], now) - stretch[0])
+    is_within = and_(runs.c.began >= number(since), runs.c.ended >= number(since), runs.c.ended < number(until))
+    totals = [total for name in measures for total in _totals(runs, name, runs.c[name], true())]
+    for project, *found in copy.execute(select(runs.c.project, *totals).where(is_within).group_by(number(1))).all():
+        if (own := bounds.get(project)) and own[0] <= since < own[-1]:
+            yield project, bisect_right(own, since) - 1, _amounts(measures, found)
+    yield from _split(copy, select(runs).where(~is_within).subquery(), bounds, measures)
+
+
+def _split(
+    copy: Connection, runs: Subquery, bounds: Mapping[str, Sequence[int]], measures: Sequence[str]
+) -> Iterator[tuple[str, int, Amounts]]:
+    places = [(project, place) for project, own in bounds.items() for place in range(len(own) - 1)]
+    cuts = [(key, project, *bounds[project][place : place + 2]) for key, (project, place) in enumerate(places)]
+    slices = rows_of(("id", "project", "since", "until"), cuts, (int, str, int, int))
+    began, ended = runs.c.began, runs.c.ended
+    totals: list[Sql] = []
+    for name in measures:
+        part = share(runs.c[name], slices.c.since - began, slices.c.until - began, ended - began)
+        totals += _totals(runs, name, part, ended < slices.c.until)
+    touches = and_(slices.c.project == runs.c.project, ended >= slices.c.since, began < slices.c.until)
+    grouped = select(slices.c.id, *totals).select_from(runs.join(slices, touches)).group_by(number(1))
+    for key, *found in copy.execute(grouped).all():
+        yield *places[key], _amounts(measures, found)
+
+
+def _runs(
+    copy: Connection, measures: Sequence[str], since: int, left_out: Sequence[int], counted_until: Mapping[Origin, int]
+) -> Subquery:
     runs, run = Runs(Projection(copy, history, WHOLE_VIEW)), history.c
     # The first condition lets the engine skip the blocks of older runs.
-    conditions: list[Sql] = [run.end_time >= number(min(own[0] for own in bounds.values()))]
+    conditions: list[Sql] = [run.end_time >= number(since)]
     source: FromClause = history
     if left_out:
         conditions.append(run.id.not_in(select(rows_of(["id"], [[each] for each in left_out]))))
@@ -50,19 +83,18 @@ def finished(
         source = source.outerjoin(counted, and_(counted.c.project == run.project_name, counted.c.source == run.source))
         conditions.append(run.end_time > func.coalesce(counted.c.last_end, run.end_time - number(1)))
     amounts = (_amount(runs, name).label(name) for name in measures)
-    chosen = select(run.project_name, runs.start.label("began"), runs.end.label("ended"), *amounts)
-    each = chosen.select_from(source).where(*conditions).subquery()
-    began, ended = each.c.began, each.c.ended
-    totals: list[Sql] = []
-    for name in measures:
-        part = share(each.c[name], slices.c.since - began, slices.c.until - began, ended - began)
-        lacks = and_(each.c[name].is_(None), ended > began, ended < slices.c.until)
-        totals += [func.sum(part), func.count(case((lacks, number(1))))]
-    touches = and_(slices.c.project == each.c.project_name, ended >= slices.c.since, began < slices.c.until)
-    grouped = select(slices.c.project, slices.c.place, *totals).select_from(each.join(slices, touches))
-    for project, place, *found in copy.execute(grouped.group_by(number(1), number(2))).all():
-        pairs = zip(measures, found[::2], found[1::2], strict=True)
-        yield project, place, {name: (int(amount or 0), lacking) for name, amount, lacking in pairs}
+    chosen = select(run.project_name.label("project"), runs.start.label("began"), runs.end.label("ended"), *amounts)
+    return chosen.select_from(source).where(*conditions).subquery()
+
+
+def _totals(runs: Subquery, measure: str, part: Sql, ends_here: Sql) -> tuple[Sql, Sql]:
+    lacks = and_(runs.c[measure].is_(None), runs.c.ended > runs.c.began, ends_here)
+    return func.sum(part), func.count(case((lacks, number(1))))
+
+
+def _amounts(measures: Sequence[str], row: Sequence[Any]) -> Amounts:
+    pairs = zip(measures, row[::2], row[1::2], strict=True)
+    return {name: (int(amount or 0), lacking) for name, amount, lacking in pairs}
 
 
 def running(
