@@ -21,6 +21,7 @@ def run(job_id, minutes_ago, minutes=10, **fields):
     end = NOW - timedelta(minutes=minutes_ago)
     start = end - timedelta(minutes=minutes)
     times = {"submit_time": start - timedelta(minutes=2), "start_time": start, "end_time": end}
+    times["eligible_time"] = times["submit_time"]
     usual = {"exec_host": "node1", "num_nodes": 1, "wall_time": minutes * 60.0, "cpu_time": minutes * 180.0}
     return COMPLETE._replace(job_id=str(job_id), **{**times, **usual, **fields})
 

@@ -90,7 +90,7 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         page.goto(f"{console.url}/hosts")
         assert drawn(page, "Hosts available") == {"University A": [2]}
 
-        site.client().publish([ended("later", start_time=None, end_time=datetime(2008, 1, 1, tzinfo=UTC))])
+        site.client().publish([ended("later", start_time=None, end_time=datetime(2008, 1, 1, 7, tzinfo=UTC))])
         page.goto(f"{console.url}/usage")
         assert drawn(page, "Core-hours by year") == {"University A": [16, None, None, 4]}
 
