@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.wire.notifications import read_notifications
 from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
 from tests.publishers.logs import append, jobcomp
+from tests.support import reports
 from tests.support.needs import lightgbm
 from tests.support.records import COMPLETE, at, event
 from tests.support.site import Site, guacs
@@ -40,7 +42,9 @@ def test_a_site_and_its_publisher_carry_on(facts):
         client = site.client(token=facts["token"])
         stored = Record(*COMPLETE[: facts.get("fields", FIELDS_OF_THE_FIRST_RELEASE)])
         assert list(client.records(Selection(job="a"))) == [stored._replace(job_id="a", queue="long")]
-        assert client.summarize().groups[0].jobs == 4
+        groups = client.summarize(["hour"], Selection(timezone="UTC"), measures=reports.MEASURES).groups
+        assert sum(each.jobs for each in groups) == 4
+        assert not reports.differences(groups, reports.report(list(client.records()), ["hour"], UTC))
         assert [each.cores for each in client.capacities()] == [4]
         [allocation] = Monitoring(client).correlate(Filters(selection=Selection(job="a")))
         assert [each.execution_id for each in allocation.executions] == ["0"]
