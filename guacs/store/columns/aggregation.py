@@ -79,7 +79,9 @@ class Aggregation:
                 columns[amounts][name] = runs.amount(rule.factors)
                 columns[flags][lacking] = _one_if(runs.lacks(rule.factors))
         splitting = Splitting(*(list(columns[kind]) for kind in ("kept", "spread", "flags", "at_end")))
-        parts = splitter.by_time(self._selected(columns), splitting, self.periods, whole=self.whole)
+        # Without `flags`, every measure counts at the end.
+        whole = self.whole or not splitting.flags
+        parts = splitter.by_time(self._selected(columns), splitting, self.periods, whole=whole)
         if HOST_KEY not in self.by:
             return parts
         shared = [
@@ -91,7 +93,8 @@ class Aggregation:
         runs = self.runs
         labelled = (value.label(name) for some in columns.values() for name, value in some.items())
         selected = select(runs.start.label("began"), runs.end.label("ended"), *labelled)
-        return selected.select_from(runs.shown.table).where(*self.scope.filters(runs.shown))
+        filters = self.scope.filters(runs.shown)
+        return selected.select_from(runs.shown.table).where(runs.may_begin_before(self.periods.until), *filters)
 
     def _with_site(self, parts: Subquery) -> tuple[FromClause, list[Sql], Mapping[str, Sql]]:
         """Join what the site knows of the parts' projects and clusters. A pseudonym matches neither."""

@@ -15,13 +15,13 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from guacs.protocol.errors import LimitExceeded
 from guacs.store.columns import feed
-from guacs.store.columns.interface import open_runs
+from guacs.store.columns.interface import earliest, open_runs
 
 _MAX_THREADS = 4  # each needs memory of its own
 _MAX_LINE = 8 << 20
 _CSV = (
-    "auto_detect false, header false, quote '''', escape '''', new_line '\\n', nullstr ['', 'NULL'], "
-    f"allow_quoted_nulls false, parallel false, max_line_size {_MAX_LINE}, buffer_size {2 * _MAX_LINE}"
+    "auto_detect = false, header = false, quote = '''', escape = '''', new_line = '\\n', nullstr = ['', 'NULL'], "
+    f"allow_quoted_nulls = false, parallel = false, max_line_size = {_MAX_LINE}, buffer_size = {2 * _MAX_LINE}"
 )
 
 
@@ -29,7 +29,9 @@ def _declared(columns: Sequence[Column[Any]]) -> dict[str, str]:
     return {each.name: "VARCHAR" if isinstance(each.type, Text) else "BIGINT" for each in columns}
 
 
-_TABLES = {"history": _declared(feed.COLUMNS), "open_runs": _declared(list(open_runs.columns))}
+_FED = _declared(feed.COLUMNS)
+_TABLES = {"history": _FED | {earliest.name: "BIGINT"}, "open_runs": _declared(list(open_runs.columns))}
+_EARLIEST = "least(start_time, end_time - (wall_time + 999) // 1000, end_time)"
 
 
 class Position(NamedTuple):
@@ -46,7 +48,6 @@ class DuckDbFile:
 
     def __init__(self, folder: Path, megabytes: int) -> None:
         self._path, self._page = folder / "copy.duckdb", folder / "page"
-        self._megabytes = megabytes
         settings = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -80,14 +81,19 @@ class DuckDbFile:
 
     @contextmanager
     def writing(self, position: Position) -> Iterator[None]:
-        """A transaction that brings the copy to this position. After an error the file must not be used."""
+        """A transaction that brings the copy to this position."""
         self._writer.begin()
-        yield
-        self._writer.execute(f"UPDATE position SET added = {position.added:d}, rewritten = {position.rewritten:d}")
+        try:
+            yield
+            self._writer.execute(f"UPDATE position SET added = {position.added:d}, rewritten = {position.rewritten:d}")
+        except BaseException:
+            self._writer.rollback()
+            raise
         self._writer.commit()
 
     def add_runs(self, csv: str) -> None:
-        self._load(csv, f"COPY history FROM {_quoted(self._page)} ({_CSV})")
+        page = f"read_csv({_quoted(self._page)}, columns = {_FED}, {_CSV})"
+        self._load(csv, f"INSERT INTO history SELECT *, {_EARLIEST} FROM {page}")
 
     def remove_runs(self, ids: Sequence[int]) -> None:
         if ids:
@@ -132,10 +138,6 @@ class DuckDbFile:
         except duckdb.InterruptException:
             raise LimitExceeded(
                 f"the sum passed the limit of {seconds:g} s; use fewer keys or a shorter period"
-            ) from None
-        except duckdb.OutOfMemoryException:
-            raise LimitExceeded(
-                f"the sum needs more than the site's {self._megabytes:,} MB; use fewer keys or a shorter period"
             ) from None
         finally:
             done.set()

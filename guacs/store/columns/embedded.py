@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 from sqlalchemy import Connection
 
-from guacs.protocol.errors import ServiceUnavailable
+from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.store.columns import feed, folders
 from guacs.store.columns.duckdb_file import DuckDbFile, Position
 from guacs.store.columns.folders import Folder
@@ -47,29 +47,32 @@ class EmbeddedColumns:
 
     def __init__(self, database: Database, site_folder: Path, megabytes: int = 384) -> None:
         self._database, self._site_folder, self._megabytes = database, site_folder, megabytes
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._sums, self._sum_ended = 0, threading.Condition()
         self._copy: _Copy | None = None
         self._clean_at = time.monotonic() + _CLAIM_SECONDS
 
     def ask(self, question: Callable[[Connection], Answer], *, with_open_runs: bool = False) -> Answer:
-        for _ in range(2):
-            copy, connection = self._snapshot(with_open_runs)
+        with suppress(duckdb.OutOfMemoryException):
+            return self._ask(question, with_open_runs)
+        # The memory is shared, so a sum is refused only if it does not fit alone.
+        with self._lock:
+            self._await_sums()
             try:
-                with connection, copy.file.limited(connection, self._database.read_seconds):
-                    return question(connection)
-            except _DAMAGE as error:
-                with self._lock:
-                    self._discard(copy, _first_line(error))
-        raise ServiceUnavailable("the columnar copy cannot be read; the service's log has the cause")
+                return self._ask(question, with_open_runs)
+            except duckdb.OutOfMemoryException:
+                raise LimitExceeded(
+                    f"the sum needs more than the site's {self._megabytes:,} MB (sum_megabytes); "
+                    "use fewer keys or a shorter period"
+                ) from None
 
     def follow(self) -> bool:
-        with self._lock, self._discarding_on_failure():
+        with self._lock:
             if time.monotonic() > self._clean_at:
                 self._clean_at += _CLAIM_SECONDS
                 for folder in folders.unused(self._site_folder):
                     folder.remove()
             return self._step(with_open_runs=False)
-        return False
 
     def close(self) -> None:
         with self._lock:
@@ -79,13 +82,39 @@ class EmbeddedColumns:
                     copy.file.close()
                 copy.folder.release()
 
+    def _ask(self, question: Callable[[Connection], Answer], with_open_runs: bool) -> Answer:
+        for _ in range(2):
+            copy, connection = self._snapshot(with_open_runs)
+            try:
+                try:
+                    with connection, copy.file.limited(connection, self._database.read_seconds):
+                        return question(connection)
+                finally:
+                    self._count_sums(-1)
+            except _DAMAGE as error:
+                with self._lock:
+                    self._discard(copy, _first_line(error))
+        raise ServiceUnavailable("the columnar copy cannot be read; the service's log has the cause")
+
+    def _count_sums(self, change: int) -> None:
+        with self._sum_ended:
+            self._sums += change
+            self._sum_ended.notify_all()
+
+    def _await_sums(self) -> None:
+        """While the lock is held, no other can begin."""
+        with self._sum_ended:
+            self._sum_ended.wait_for(lambda: not self._sums)
+
     def _snapshot(self, with_open_runs: bool) -> tuple[_Copy, Connection]:
         deadline = time.monotonic() + (self._database.read_seconds or threading.TIMEOUT_MAX / 2)
         while (left := deadline - time.monotonic()) > 0 and self._lock.acquire(timeout=left):
             try:
                 with self._discarding_on_failure():
                     if self._step(with_open_runs) and self._copy:
-                        return self._copy, self._copy.file.snapshot()
+                        connection = self._copy.file.snapshot()
+                        self._count_sums(1)
+                        return self._copy, connection
             finally:
                 self._lock.release()
         raise ServiceUnavailable("sums must wait until the site has built its columnar copy; try again in a minute")
@@ -104,7 +133,8 @@ class EmbeddedColumns:
 
     def _step(self, with_open_runs: bool) -> bool:
         """A page of new runs and one of rewritten ones. If that is all, the copy is of the moment that was read."""
-        with self._database.read() as rows:
+        # In this order, or the database would take DuckDB's errors for an outage of its own.
+        with self._database.read() as rows, self._discarding_on_failure():
             head = feed.head(rows)
             if self._copy and not self._copy.can_follow(head):
                 self._discard(self._copy, "its file is gone, or the history was restored or rewritten")
@@ -117,10 +147,11 @@ class EmbeddedColumns:
                     if feed.fingerprint(ours) != feed.fingerprint(rows):
                         self._discard(copy, "it is of another history")
                         return False
-        if not copy.is_whole:
-            logger.info("the columnar copy is up to date, after %.0f s", time.monotonic() - copy.began)
-        copy.is_checked = copy.is_whole = True
-        return True
+            if not copy.is_whole:
+                logger.info("the columnar copy is up to date, after %.0f s", time.monotonic() - copy.began)
+            copy.is_checked = copy.is_whole = True
+            return True
+        return False
 
     def _catch_up(self, copy: _Copy, rows: Connection, head: feed.Head, with_open_runs: bool) -> bool:
         # All is read before anything is written, so that a failure of the database leaves the copy usable.
@@ -140,12 +171,20 @@ class EmbeddedColumns:
         done = done and goal.added == head.last
         stamp = (head.last, feed.count_open_runs(rows)) if done and with_open_runs else copy.open_runs_at
         running = feed.open_runs_json(rows) if stamp != copy.open_runs_at else None
-        if goal != at or running is not None:
+
+        def write() -> None:
             with copy.file.writing(goal):
                 copy.file.remove_runs(removed)
                 copy.file.add_runs("\n".join(filter(None, [*changed, added])))
                 if running is not None:
                     copy.file.replace_open_runs(running)
+
+        if goal != at or running is not None:
+            try:
+                write()
+            except duckdb.OutOfMemoryException:
+                self._await_sums()
+                write()
             copy.position, copy.open_runs_at = goal, stamp
         return done
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from sqlalchemy import BigInteger, Column, Connection, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Connection, MetaData, Table, Text, column
 
 from guacs.protocol.record import FIELDS
 
@@ -17,9 +17,12 @@ open_runs = Table(
     Column("reported", BigInteger),
 )
 
+# A column of the copy's history: no view puts the run's start before it. It lets a period skip the runs of later years.
+earliest = column("earliest", BigInteger)
+
 
 class Columns(Protocol):
-    """It has `open_runs`, and the id and the fields of `guacs.store.tables.history` under the same names."""
+    """It has `open_runs`, and `history` with `earliest` and the id and fields of `guacs.store.tables.history`."""
 
     def ask(self, question: Callable[[Connection], Answer], *, with_open_runs: bool = False) -> Answer:
         """The connection sees one moment, after every write that was committed before this call.

@@ -25,6 +25,7 @@ from sqlalchemy import (
 
 from guacs.protocol.keys import CLUSTER_KEY, DAY, HOUR, KEYS, LENGTH_KEY, LENGTHS, SIZE_KEY, SIZES
 from guacs.protocol.record import FIELD
+from guacs.store.columns.interface import earliest
 from guacs.store.plans.projection import Projection
 from guacs.store.rows import MILLIONTHS, MILLISECONDS
 
@@ -60,6 +61,10 @@ class Runs:
         """With no StartTime a run began WallTime before its end, and with neither it lasted no time."""
         wall = (self.shown.value("WallTime") + number(MILLISECONDS - 1)) // number(MILLISECONDS)
         return func.coalesce(self.shown.value("StartTime"), self.end - wall, self.end, type_=BigInteger)
+
+    def may_begin_before(self, time: int) -> Sql:
+        """It follows from `start` being before that time, so it changes no answer."""
+        return earliest < number(time)
 
     def key(self, name: str) -> Sql:
         """Classes come as their places. `host` and `unit` come as the fields that they are found from."""
@@ -134,9 +139,13 @@ class OpenRuns(Runs):
     def start(self) -> Sql:
         return func.least(self.shown.value("StartTime"), self.end, type_=BigInteger)
 
+    def may_begin_before(self, time: int) -> Sql:
+        return self.start < number(time)
+
     def factor(self, name: str) -> Sql:
         if name == "elapsed":
-            return cast(self.end - self.start, WIDE) * number(MILLISECONDS) * self.factor("live")
+            elapsed = _at_least_zero(self.end - self.shown.value("StartTime"))
+            return cast(elapsed, WIDE) * number(MILLISECONDS) * self.factor("live")
         if name in ("live", "stale"):
             return cast(self._is_stale if name == "stale" else ~self._is_stale, Integer)
         return super().factor(name)
@@ -147,11 +156,12 @@ class OpenRuns(Runs):
     @property
     def _is_stale(self) -> Sql:
         lately, requested = number(self.now - _SILENT_SECONDS), self.shown.value("RequestedTime")
-        # By the times of the events and not of their arrival, since an old log can be published today.
+        # Starts and ends go by their own times, since an old log can be published today. A report has none.
+        began = self.shown.value("StartTime") >= lately
         reported = and_(self.progress.rows, self.progress.table.c.reported >= lately)
         heard = union(
             select(_source(self.history)).where(self.history.rows, self.history.value("EndTime") >= lately),
-            select(_source(self.shown)).where(self.shown.rows, or_(self.start >= lately, reported)).correlate(None),
+            select(_source(self.shown)).where(self.shown.rows, or_(began, reported)).correlate(None),
         )
         allowed = requested * number(_OVERRUN_PERCENT) // number(100 * MILLISECONDS) + number(_OVERRUN_SECONDS)
         return case((requested > _ZERO, self.end - self.start > allowed), else_=_source(self.shown).not_in(heard))

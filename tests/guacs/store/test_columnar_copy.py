@@ -2,12 +2,16 @@
 
 import stat
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import duckdb
 import pytest
 
+from guacs.protocol.errors import LimitExceeded
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store.columns import feed, folders
+from guacs.store.columns.duckdb_file import DuckDbFile
 from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.history import amendments, rewrites
 from guacs.store.plans.scope import Scope
@@ -34,7 +38,7 @@ def test_additions_corrections_deletions_and_expiry_reach_it(database, hours):
     assert hours() == {"alice": 4, "bob": 4, "eve": 4}
     store(database, ended(1, processors=8))
     assert hours() == {"alice": 8, "bob": 4, "eve": 4}
-    amendments.delete_runs(database, Scope(WHOLE_VIEW, {"UserName": "bob"}))
+    amendments.delete_runs(database, Scope(WHOLE_VIEW, {"UserName": "bob"}), audit_entry=0)
     assert hours() == {"alice": 8, "eve": 4}
     amendments.expire(database, at(300))
     assert hours() == {"eve": 4}
@@ -113,6 +117,56 @@ def test_one_that_is_removed_under_a_running_service_is_built_again(database, ho
     store(database, ended(2))
     assert hours() == {"alice": 8}
     assert files(tmp_path)
+
+
+def test_one_that_duckdb_fails_to_write_is_built_again(database, hours, monkeypatch):
+    store(database, ended(1))
+    hours()
+
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise duckdb.IOException("No space left on device")
+
+    monkeypatch.setattr(DuckDbFile, "add_runs", fail_once)
+    store(database, ended(2))
+    assert hours() == {"alice": 8}
+
+
+def test_a_sum_or_a_write_that_others_leave_no_memory_waits_for_them(database, columns, hours, tmp_path, monkeypatch):
+    store(database, ended(1))
+    hours()
+    before, holding, refused = list((tmp_path / folders.COPIES).iterdir()), threading.Event(), threading.Event()
+
+    def hog(_):
+        holding.set()
+        assert refused.wait(60)
+        holding.clear()
+
+    def needing_memory(action):
+        def attempt(*arguments):
+            if holding.is_set():
+                refused.set()
+                raise duckdb.OutOfMemoryException("could not allocate")
+            return action(*arguments)
+
+        return attempt
+
+    monkeypatch.setattr(DuckDbFile, "add_runs", needing_memory(DuckDbFile.add_runs))
+    with ThreadPoolExecutor() as pool:
+        for events in ([], [ended(2)]):
+            refused.clear()
+            other = pool.submit(columns.ask, hog)
+            assert holding.wait(60)
+            store(database, *events)
+            assert columns.ask(needing_memory(feed.count_runs)) == 1 + len(events)
+            other.result()
+    assert list((tmp_path / folders.COPIES).iterdir()) == before
+
+
+def test_a_sum_that_does_not_fit_alone_is_refused(database, tmp_path):
+    statement = "SELECT quantile_cont(range, 0.5) FROM range(20000000)"
+    with closing(EmbeddedColumns(database, tmp_path, 32)) as small, pytest.raises(LimitExceeded, match="32 MB"):
+        small.ask(lambda connection: connection.exec_driver_sql(statement).all())
 
 
 def test_one_that_was_away_while_its_part_of_the_log_was_pruned_is_built_again(database, columns, hours, monkeypatch):

@@ -11,10 +11,13 @@ from sqlalchemy import insert
 from guacs.protocol.errors import AccessDenied, LimitExceeded
 from guacs.protocol.events import Event
 from guacs.protocol.keys import KEYS
+from guacs.protocol.measures import MEASURES
 from guacs.protocol.record import FIELD
 from guacs.protocol.usage import Sum
-from guacs.protocol.view import WHOLE_VIEW
+from guacs.protocol.view import WHOLE_VIEW, Comparison, Grant, RowTest, View
 from guacs.store import tables
+from guacs.store.columns.question import Question
+from guacs.store.columns.summaries import summarize
 from guacs.store.history import runs
 from guacs.store.plans.scope import Scope
 from tests.support import reports
@@ -60,6 +63,7 @@ def install(database, cluster, since=None, **figures):
         connection.execute(insert(tables.installations), row | figures)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VIEWS)
 def test_sums_equal_arithmetic_on_the_view(filled, ask, name):
     seeded, view = random.Random(name), VIEWS[name]
@@ -138,6 +142,45 @@ def test_utilisation_follows_what_was_installed_at_the_time(database, ask):
     assert ask([], ["Utilisation"], week, now=at(4.5 * day))[()].sums["Utilisation"].value == round(
         Decimal(8) / (8 + 3 * 16), 6
     )
+
+
+@pytest.mark.parametrize(("key", "hours"), [("day", 24), ("week", 7 * 24), ("month", 31 * 24), ("hour", 2)])
+def test_the_total_is_over_the_same_hours_as_its_periods(database, columns, key, hours):
+    store(database, ended(start_time=at(30), end_time=at(90)))
+    install(database, "alpha", cores=8)
+    question = Question(Scope(WHOLE_VIEW), [key], ["InstalledCoreHours"], ZoneInfo("UTC"), int(at(99_999).timestamp()))
+    groups, total = summarize(database, columns, question, question.zone, total=True)
+    assert sum(each.sums["InstalledCoreHours"].value for each in groups) == 8 * hours
+    assert total.sums["InstalledCoreHours"].value == 8 * hours
+
+
+def test_the_largest_values_that_a_record_takes_break_no_sum(database, ask):
+    most, money = 2**31 - 1, Decimal("999999999999.999999")
+    amounts = {"billing": money, "charge": money, "energy": 2**63 - 1, "requested_time": 1e12 - 1, "cpu_time": 1e12 - 1}
+    longest = {"wall_time": 1e12 - 1, "processors": 1, "gpus": 1}
+    widest = {"wall_time": 3000.0, "processors": most, "gpus": most}
+    runs = [ended(1, **amounts, **longest), ended(2, **amounts, **widest), ended(3, **amounts, **widest)]
+    assert store(database, *runs, event("JobStarted", 4, start_time=at(0), processors=most, **amounts)).added == 3
+    install(database, "alpha", cores=most, gpus=most, pue="9", carbon="9999", hepscore="9999")
+    for by in ([], ["month", "host"]):
+        assert sum(each.sums["Charge"].value for each in ask(by, list(MEASURES)).values()) == 3 * money
+
+
+@pytest.mark.parametrize("year", [2, 9998])
+def test_a_run_at_the_edge_of_the_calendar_has_its_periods(database, ask, year):
+    end = datetime(year, 1 if year == 2 else 12, 30, 12, tzinfo=UTC)
+    times = {"start_time": end - timedelta(hours=1), "end_time": end, "submit_time": None, "eligible_time": None}
+    assert store(database, ended(**times)).added == 1
+    for key in ("year", "week", "hour"):
+        assert sum(each.sums["CoreHours"].value for each in ask([key], ["CoreHours"], zone=LISBON).values()) == 4
+
+
+def test_an_open_run_whose_start_is_hidden_has_unknown_hours(database, ask):
+    own = Grant(frozenset(FIELD), rows=((RowTest("UserName", Comparison.EQUALS, "alice"),),))
+    view = View((own, Grant(frozenset(FIELD) - {"StartTime"})))
+    start = {"start_time": at(-60), "processors": 2}
+    store(database, *(event("JobStarted", user, user_name=user, **start) for user in ("alice", "bob")))
+    assert ask([], ["RunningCoreHours"], Scope(view), now=NOON)[()].sums["RunningCoreHours"] == Sum(2, 1)
 
 
 def test_open_runs_count_until_now_unless_they_are_stale(database, ask):
