@@ -9,33 +9,54 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from itertools import product
 from random import Random
+from types import SimpleNamespace
 from xml.sax.saxutils import escape
 
 import pytest
 from lxml import etree
 
+from guacs.access.callers.caller import Credentials
+from guacs.operations import usage
+from guacs.operations.call import Call
+from guacs.operations.context import Context
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.events import Event, Topic
 from guacs.protocol.keys import KEYS
-from guacs.protocol.record import FIELD
+from guacs.protocol.measures import MEASURES, with_parts
+from guacs.protocol.record import FIELD, Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.wire.namespaces import XPATH_DIALECT
 from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.subscriber import Subscriber
+from guacs.site import Site as Folder
 from tests.guacs.access.editing import NINE, add_role
 from tests.support.histories import random_record
 from tests.support.records import at, ended, event
 from tests.support.site import Site, guacs
+from tests.support.store import store
 
 MASKED = {"JobId", "EndTime", "Status", "UserName", "WallTime", "Processors", "Queue"}
 OWN = {"JobId", "EndTime", "Status", "GridId", "UserName", "ExecHost", "Memory", "Source", "ProjectName"}
+PLANNER = set(FIELD) - {"Cluster", "EligibleTime", "RequestedTime", "UserName", "CpuTime"}
 ROLES = {
+    "Planner": ["--fields", ",".join(PLANNER), "--rows", "Queue equals short"],
     "Nine": ["--fields", ",".join(NINE)],
     "Own": ["--fields", ",".join(OWN), "--rows", "GridId starts-with /O=B/", "--rows", "GridId ends-with @b.example"],
     "Masked": ["--fields", ",".join(MASKED), "--pseudonyms", "UserName", "--rows", "Queue equals long"],
 }
 # Each caller's roles, which between them hide fields, rows and names, alone and mixed
 CALLERS = [("Nine",), ("Masked",), ("Own", "Masked", "Researcher")]
+# Open runs count up to the clock, so the service is asked only for the other measures.
+FINISHED = [name for name in MEASURES if not any(MEASURES[part].running for part in with_parts([name]))]
+DAY = 24 * 60
+NOW = 75 * DAY  # after every run of `histories`
+SITE_SQL = """
+    UPDATE site SET secret = 'abcd', resource_id = 'urn:example:twin';
+    INSERT INTO projects (name, unit) VALUES ('virology', 'Science/Biology'), ('physics', 'Science/Physics');
+    INSERT INTO installations (cluster, since, cores, gpus, hepscore, pue, carbon) VALUES
+        ('alpha', '', 64, 4, '10', '1.5', '200'), ('cluster', '', 100, 2, '11', '1.2', '90'),
+        ('grid', '', 8, 1, '12', '1.1', '30'), ('grid', '2026-03-15', 16, 3, '13', '1.1', '40');
+"""
 LITERALS = ["'alice'", "'bob'", "'long'", "'n1'", "'grid'", "'physics'", "'/O=A/CN=Alice'", "'failed'", "0", "4", "300"]
 # These differ between any two sites: the clock, and the random part of an encrypted cursor.
 ACCIDENTS = re.compile(r' (updated|LastUpdated)="[^"]*"|<g:Cursor>[^<]*|<muws2:CurrentTime[^<]*')
@@ -45,6 +66,7 @@ def visible_fields(roles, record):
     grid_id = record.grid_id or ""
     grants = {
         "Nine": NINE,
+        "Planner": PLANNER if record.queue == "short" else set(),
         "Own": OWN if grid_id.startswith("/O=B/") or grid_id.endswith("@b.example") else set(),
         "Masked": MASKED if record.queue == "long" else set(),
         "Researcher": set(FIELD) if record.user_name == "alice" else set(),
@@ -102,7 +124,9 @@ def random_request(random):
     filters = {"user": "bob", "queue": "short", "host": "n1", "source": "grid", "project": "physics", "since": at(0)}
     chosen = dict(random.sample(sorted((filters | {"where": random_predicate(random)}).items()), random.randrange(2)))
     selection = selection_xml(Selection(**chosen))
-    keys = "".join(f"<g:GroupBy>{key}</g:GroupBy>" for key in random.sample(KEYS, random.randrange(3)))
+    keys = "".join(f"<g:GroupBy>{key}</g:GroupBy>" for key in random.sample(list(KEYS), random.randrange(3)))
+    keys += "".join(f"<g:Measure>{name}</g:Measure>" for name in random.sample(FINISHED, random.randrange(6)))
+    keys += f"<g:CountAt>{random.choice(['run', 'end'])}</g:CountAt><g:Total>true</g:Total>"
     xpath = random.choice([records, f"count({records})", f"sum({records}/{field})", f"string({records}/*[3])"])
     query = f'<rp:QueryExpression Dialect="{XPATH_DIALECT}">{escape(xpath)}</rp:QueryExpression>'
     return random.choice(
@@ -122,17 +146,22 @@ def reply(client, request):
 
 
 @pytest.fixture
-def pair(tmp_path):
-    """Two services with one secret, so that equal names give equal pseudonyms."""
-    sites = [Site(tmp_path / name) for name in ("left", "right")]
+def sites(tmp_path):
+    """Two with one secret, so that equal names give equal pseudonyms."""
+    made = [Site(tmp_path / name) for name in ("left", "right")]
+    for site in made:
+        for role, options in ROLES.items():
+            topics = [topic for topic in Topic if (role, topic) != ("Planner", Topic.CURRENT_STATUS)]
+            add_role(site, role, "--subscribe", ",".join(topics), *options)
+        with closing(sqlite3.connect(site.folder / "guacs.db")) as database:
+            database.executescript(SITE_SQL)
+    return made
+
+
+@pytest.fixture
+def pair(sites):
     with ExitStack() as stack:
-        for site in sites:
-            for role, options in ROLES.items():
-                add_role(site, role, "--subscribe", ",".join(Topic), *options)
-            with closing(sqlite3.connect(site.folder / "guacs.db")) as database, database:
-                database.execute("UPDATE site SET secret = 'abcd', resource_id = 'urn:example:twin'")
-            stack.enter_context(site)
-        yield sites
+        yield [stack.enter_context(site) for site in sites]
 
 
 def observed(site, roles, events, filters, requests):
@@ -209,3 +238,83 @@ def test_a_balance_tells_nothing_beyond_the_grants_fields_and_rows(tmp_path):
     shown = {role: [(each.project, each.measure, each.used, each.reserved) for each in seen[0][role]] for role in roles}
     cores, gpus = ("virology", "CoreHours", 4, None), ("virology", "GpuHours", 1, None)
     assert shown == {"Narrow": [], "Masked": [], "Own": [], "Both": [], "Other": [cores, gpus], "Ended": [cores]}
+
+
+def open_runs(random, roles):
+    """For both sites. Those of `cluster` began lately. Those of `grid` are stale, unless something hidden counts."""
+    left, right = [], []
+    for number in range(40):
+        record = random_record(random, f"open{number}", at(NOW))
+        record = record._replace(start_time=at(NOW - (90 if record.source == "cluster" else 3 * DAY)))
+        shown, other = visible_fields(roles, record), twin(random, roles, record)
+        for events, run in ((left, record), (right, other)):
+            hidden = {} if "RequestedTime" in shown else {"requested_time": random.choice([None, 60.0, 1e6])}
+            hidden |= {} if "StartTime" in shown else {"start_time": at(NOW - random.choice([5, 9 * DAY]))}
+            events.append(Event(Topic.STARTED, run._replace(end_time=None, status=None, **hidden)))
+        if shown and not visible_fields(set(roles) - {"Planner"}, record):
+            report = Record(job_id=other.job_id, source=other.source, cluster=other.cluster, disk=1)
+            right.append(Event(Topic.CURRENT_STATUS, report))
+    return left, right
+
+
+def hidden_extremes(random, roles):
+    """Runs that would stretch a period, pass a limit, wake a silent Source, or run on a cluster of unknown size."""
+    nobodys = {"queue": None, "grid_id": None, "user_name": "mallory", "wall_time": 60.0, "processors": 4}
+    for number, minutes in enumerate([-900 * 365 * DAY, -200 * DAY, NOW - 1, NOW + 99 * DAY, 5000 * 365 * DAY]):
+        for source, cluster in (("grid", None), ("cluster", "secret"), ("secret", "alpha")):
+            run = random_record(random, f"hidden{number}", at(minutes))
+            run = run._replace(source=source, cluster=cluster, **nobodys)
+            if not visible_fields(roles, run):
+                yield Event.ended(run)
+                start = run._replace(job_id=f"began{number}", start_time=run.end_time, end_time=None, status=None)
+                yield Event(Topic.STARTED, start)
+
+
+def questions(random):
+    """Every measure is asked for by a few keys, and every key with a few measures."""
+    periods = [{}, {}, {"since": at(0)}, {"until": at(20 * DAY)}, {"since": at(-9 * DAY), "until": at(NOW + DAY)}]
+    named = {"unit": "Science", "cluster": "alpha", "source": "grid", "user": "bob", "host": "n2", "queue": "long"}
+    for by in ([], ["month"], ["weekday", "cluster"]):
+        yield by, Selection(), list(MEASURES), {"total": by == ["month"]}
+    for by in (*[[]] * 6, *([key] for key in KEYS)):
+        filters = sorted((named | {"where": random_predicate(random)}).items())
+        chosen = dict(random.sample(filters, random.random() < 0.4))
+        if by == ["hour"]:
+            chosen |= {"since": at(NOW - 9 * DAY)}
+        selection = Selection(**(random.choice(periods) | chosen), timezone=random.choice([None, "Asia/Kathmandu"]))
+        options = {"count_at": random.choice(["run", "run", "end"]), "total": random.random() < 0.3}
+        yield by, selection, random.sample(list(MEASURES), 3), options
+
+
+def summaries(site, roles, events, asked):
+    token = site.add_caller("partner", "--role", ",".join(roles), "--user", "alice")
+    with Folder(site.folder) as folder, closing((context := Context(folder)).columns), closing(context.gate):
+        store(context.database, *events)
+        call = Call(context, Credentials("127.0.0.1", {"authorization": f"Bearer {token}"}))
+        call.identify()
+        for by, selection, measures, options in asked:
+            try:
+                yield usage.summarize_usage(call, by, selection, measures, **options)
+            except GuacsError as error:
+                yield repr(error)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("roles", [("Planner",), ("Nine", "Planner"), ("Own", "Masked", "Researcher")], ids="+".join)
+def test_what_is_outside_the_view_changes_no_sum(sites, roles, monkeypatch):
+    monkeypatch.setattr(usage, "time", SimpleNamespace(time=at(NOW).timestamp))
+    random = Random("+".join(roles))
+    events = [past + running for past, running in zip(histories(random, roles), open_runs(random, roles), strict=True)]
+    events[1] += hidden_extremes(random, roles)
+    asked = list(questions(random))
+
+    left, right = (list(summaries(site, roles, each, asked)) for site, each in zip(sites, events, strict=True))
+
+    for question, ours, theirs in zip(asked, left, right, strict=True):
+        assert ours == theirs, question
+    groups = [group for each in left if not isinstance(each, str) for group in each.groups]
+    measured = {name for group in groups for name, total in group.sums.items() if total.value}
+    assert measured and any(isinstance(each, str) for each in left)
+    if roles == ("Planner",):
+        hidden = {name for name, measure in MEASURES.items() if not measure.is_shown_by(PLANNER)}
+        assert measured == set(MEASURES) - hidden - {"Jobs"}
