@@ -57,6 +57,16 @@ all_ends_are_recorded() {
     ends=$(sacct --allusers --noheader --starttime=now-1hour --format=End) && [[ $ends != *Unknown* ]]
 }
 
+# sreport reads hourly totals, which slurmdbd would make only once the hour is over.
+write_sreport() {
+    local since until
+    since=$(date --date='1 hour ago' +%FT%H:00:00) until=$(date --date='1 hour' +%FT%H:00:00)
+    sacctmgr --immediate rollup "$since" "$until" > /dev/null
+    sreport --noheader --parsable2 -t seconds cluster UserUtilizationByAccount Start="$since" End="$until" \
+        Format=Login,Account,Used > /mnt/sreport.txt
+    [ -s /mnt/sreport.txt ]
+}
+
 start_accounting
 start_slurm
 start_service
@@ -75,6 +85,7 @@ runs=$(grep -c ' DerivedExitCode=' /mnt/jobcomp.log)
 env -C "$(dirname "$0")/../.." "$GUACS_PYTHON" -m tests.publishers.formats.await_runs "$runs" slurm
 wait_until 120 all_ends_are_recorded
 sacct --duplicates --parsable2 --jobs="$(cut -f2 /mnt/jobs.tsv | paste -sd,)" --format=ALL > /mnt/sacct-all.txt
+wait_until 120 write_sreport
 kill "$following" "$polling"
 wait "$following" "$polling"
 guacs publish sacct --state /tmp/polled 2>> /mnt/polled.log

@@ -11,14 +11,15 @@ from tests.support.reports import PATTERNS
 
 
 def runs_of(trace):
-    """Each job's start, end and processors."""
-    runs = []
+    """Each job's start, end and processors. One with no submit time came with the job before it."""
+    runs, submit = [], 0
     with gzip.open(trace, "rt", encoding="latin-1") as lines:
         for cells in filter(None, map(str.split, lines)):
             if cells[:2] == [";", "UnixStartTime:"]:
                 origin = int(cells[2])
             elif not cells[0].startswith(";"):
-                submit, wait, length, allocated, asked = (max(0, int(cells[place])) for place in (1, 2, 3, 4, 7))
+                submit = submit if cells[1] == "-1" else int(cells[1])
+                wait, length, allocated, asked = (max(0, int(cells[place])) for place in (2, 3, 4, 7))
                 runs.append((origin + submit + wait, origin + submit + wait + length, allocated or asked))
     return runs
 

@@ -1,6 +1,6 @@
 """Real machines' usage, from their logs to a client."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -18,7 +18,7 @@ HPC2N_CORES = 240
 
 def test_long_jobs_that_end_in_january_count_in_december(site):
     guacs("publish", "sacct", shared("logs/sacct/xdmod-phillips.log"), "--timezone", "UTC", env=site.environment())
-    december = Selection(since=datetime(2016, 12, 1), until=datetime(2017, 1, 1))
+    december = Selection(since=datetime(2016, 12, 1, tzinfo=UTC), until=datetime(2017, 1, 1, tzinfo=UTC))
     for count_at, hours in (("run", 9942), ("end", 761)):
         [clipped] = site.client().summarize([], december, count_at=count_at).groups
         months = {each.keys: each for each in site.client().summarize(["month"], count_at=count_at).groups}

@@ -19,6 +19,7 @@ def test_publishers_follow_a_real_slurm_through_its_logs_and_through_sacct(tmp_p
         client = site.client()
         stored = list(client.records())
         assert client.running_jobs() == []
+        groups = client.summarize(["user", "project"], measures=["CoreHours"]).groups
     (burn,) = check_slurm_jobs(stored, out / "jobs.tsv")["burn"]
     assert burn.cpu_time >= 0.5 and burn.resident_memory >= 50 * MIB
     for name in ("logs.log", "polled.log"):
@@ -28,6 +29,10 @@ def test_publishers_follow_a_real_slurm_through_its_logs_and_through_sacct(tmp_p
         alone = records(*log, zone=BOX_ZONE)
         check_slurm_jobs(alone, out / "jobs.tsv")
         assert times(alone) == times(stored)
+    # To the second: both count every run of a requeued job, and leave out the time that a job was suspended.
+    reported = (line.split("|") for line in (out / "sreport.txt").read_text().splitlines())
+    core_seconds = {each.keys: round(each.sums["CoreHours"].value * 3600) for each in groups}
+    assert core_seconds == {(login, account): int(used) for login, account, used in reported}
 
 
 def times(runs):
