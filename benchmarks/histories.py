@@ -16,11 +16,11 @@ import click
 from benchmarks.figures import SHARED
 from guacs.protocol.events import Event
 from guacs.protocol.record import FIELDS, Record
-from guacs.store import schema
+from guacs.store import schema, tables
 from guacs.store.database import Database
 from guacs.store.history.ingest import store_events
 from publishers.formats.swf import trace_records
-from tests.support.site import Site
+from tests.support.site import Site, wait_for
 
 _CACHE = Path(gettempdir()) / f"guacs-histories-{os.getuid()}"
 _FILE = "guacs.db"
@@ -49,16 +49,22 @@ def _moved(record: Record, source: str, shift: timedelta) -> Record:
     return record._replace(source=source, **times)
 
 
-def database_file(size: int) -> Path:
-    """A SQLite database in UTC, built once and kept in the temporary folder. Copy it before changing it."""
+def database_file(size: int, times: int = 1) -> Path:
+    """A SQLite database in UTC, built once and kept in the temporary folder. Copy it before changing it.
+
+    It holds those records so many `times`, each twenty years after the last.
+    """
     migrations = sorted(Path(schema.__file__).with_name("migrations").glob("versions/*.py"))
     version = hashlib.sha256(b"".join(path.read_bytes() for path in migrations)).hexdigest()[:12]
-    kept = _CACHE / f"{size}-{version}.db"
+    kept = _CACHE / f"{size * times}-{times}-{version}.db"
     if not kept.exists():
-        click.echo(f"  building {size:,} records in {kept}", err=True)
+        click.echo(f"  building {size * times:,} records in {kept}", err=True)
         _CACHE.mkdir(mode=0o700, exist_ok=True)
         with TemporaryDirectory(dir=_CACHE) as folder:
-            _fill(Path(folder), size)
+            if times == 1:
+                _fill(Path(folder), size)
+            else:
+                _multiply(shutil.copyfile(database_file(size), Path(folder) / _FILE), times)
             (Path(folder) / _FILE).replace(kept)
     return kept
 
@@ -71,6 +77,21 @@ def _fill(folder: Path, size: int) -> None:
                 store_events(connection, database, batch, None, notify=False)
 
 
+def _multiply(path: Path, times: int) -> None:
+    """In SQL, which is many times quicker than ingest."""
+    with closing(sqlite3.connect(path)) as driver:
+        driver.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-200000")
+        [(last,)] = driver.execute("SELECT last_change FROM site")
+        steps = {"id": last, **dict.fromkeys(_TIMES, int(_SHIFT.total_seconds()))}
+        for table in (tables.history, tables.changes):
+            values = (f"{name} + ?1 * {steps[name]}" if name in steps else name for name in table.c.keys())  # noqa: SIM118
+            names, rows = ", ".join(table.c.keys()), f"SELECT {', '.join(values)} FROM {table.name} WHERE id <= {last}"
+            driver.executemany(f"INSERT INTO {table.name} ({names}) {rows}", zip(range(1, times)))
+        driver.execute("UPDATE site SET last_change = ?", [last * times])
+        driver.commit()
+        driver.execute("PRAGMA journal_mode=WAL")
+
+
 def bare_sqlite(path: Path) -> sqlite3.Connection:
     """The driver alone, as durable as the service."""
     driver = sqlite3.connect(path)
@@ -79,10 +100,11 @@ def bare_sqlite(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def site_with(size: int) -> Iterator[Site]:
+def site_with(size: int, times: int = 1) -> Iterator[Site]:
     """A running service with its own copy of a history of that many records."""
     with TemporaryDirectory() as folder:
         site = Site(Path(folder) / "site")
-        shutil.copyfile(database_file(size), site.folder / _FILE)
+        shutil.copyfile(database_file(size, times), site.folder / _FILE)
         with site:
+            wait_for(lambda: "the columnar copy is up to date" in site.log.read_text(), 3600)
             yield site

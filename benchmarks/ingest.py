@@ -21,10 +21,12 @@ from guacs.protocol.events import Event
 from guacs.protocol.wire.records import event_xml
 from guacs.store.rows import to_row
 from tests.support.postgresql import PostgreSQL
+from tests.support.release import Release
 from tests.support.site import Site, guacs, wait_for
 from tests.support.soap import subscribe
 
 _STORED, _ADDED, _BATCH = 1_000_000, 60_000, 500
+_BATCHES_PER_TURN = 30
 _SUBSCRIBERS, _DEAD = 100, 10
 
 
@@ -49,6 +51,7 @@ def measure(scale: float) -> Iterator[Figure]:
                 driver.execute("CHECKPOINT")
             with site, psycopg.connect(url, dbname="bare") as driver:
                 yield _in_turns("PostgreSQL", site, batches, driver, "%s", rows)
+        yield _against_release(folder, batches)
         yield from _with_subscribers(folder, batches[: len(batches) // 2])
 
 
@@ -82,6 +85,26 @@ def _in_turns(name: str, site: Site, batches: list[list[str]], driver: Any, mark
         driver.commit()
         ours, bare = ours + between - began, bare + time.perf_counter() - between
     return Figure(name, added / ours, "events a second", sum(map(len, rows)) / bare, "bare driver", at_least=0.5)
+
+
+def _against_release(folder: Path, batches: list[list[str]]) -> Figure:
+    """Into empty sites. Each turn ends with a sum, so the columnar copy's work falls within it."""
+    (folder / "release").mkdir()
+    release, old_folder = Release(folder / "release"), folder / "old"
+    release.run("init", old_folder, "--name", "University A", "--timezone", "UTC")
+    token = release.run("caller", "add", "admin", "--role", "Administrator", "--site", old_folder).strip()
+    with Site(folder / "new") as new, Site(old_folder, exists=True, program=release.guacs) as old:
+        seconds = {new.client(): 0.0, old.client(token=token): 0.0}
+        for start in range(0, len(batches), _BATCHES_PER_TURN):
+            for client in seconds:
+                began = time.perf_counter()
+                for batch in batches[start : start + _BATCHES_PER_TURN]:
+                    client.set_properties(batch)
+                jobs = client.summarize().groups[0].jobs
+                seconds[client] += time.perf_counter() - began
+                assert jobs == sum(map(len, batches[: start + _BATCHES_PER_TURN]))
+    ours, theirs = (jobs / each for each in seconds.values())
+    return Figure("With the columnar copy keeping up", ours, "events a second", theirs, "release 0.1.0", at_least=1)
 
 
 def _with_subscribers(folder: Path, batches: list[list[str]]) -> Iterator[Figure]:

@@ -16,27 +16,16 @@ import psutil
 from benchmarks.figures import Figure
 from benchmarks.histories import site_with
 from guacs.protocol.client import Client
-from guacs.protocol.events import Event
-from guacs.protocol.record import Record
-from guacs.protocol.usage import Usage
-from guacs.protocol.view import WHOLE_VIEW
-from guacs.store.columns.summaries import summarize
-from guacs.store.database import Database
-from guacs.store.plans.scope import Scope
+from guacs.protocol.selection import Selection
 from tests.support.site import Site
 
-_BY = ("UserName", "month")
-_BARE_SQL = """
-    SELECT user_name, strftime('%Y-%m', end_time, 'unixepoch'), count(*), sum(status = 'completed'),
-        sum(status = 'failed'), sum(status = 'aborted'), sum(wall_time * processors), sum(cpu_time),
-        sum(wall_time * gpus), sum(charge)
-    FROM history GROUP BY 1, 2
-"""
-_BARE_ROLLUP_SQL = """
-    SELECT user_name, period, sum(jobs), sum(completed), sum(failed), sum(aborted), sum(core_ms), sum(cpu_ms),
-        sum(gpu_ms), sum(charge_units), sum(charge_millionths)
-    FROM monthly_usage GROUP BY 1, 2
-"""
+# Each filter, and the same in SQL
+_FILTERS = {
+    "g:Processors > 16 and g:Status = 'completed'": "processors > 16 AND status = 'completed'",
+    "g:CpuTime < g:WallTime * g:Processors div 2": "cpu_time < wall_time * processors / 2.0",
+    "contains(g:UserName, '1') or not(g:Queue)": "instr(user_name, '1') OR queue IS NULL",
+    "g:seconds(g:StartTime) - g:seconds(g:SubmitTime) > 3600": "start_time - submit_time > 3600",
+}
 _SAMPLE = 20_000
 
 
@@ -45,7 +34,7 @@ def measure(scale: float) -> Iterator[Figure]:
     with site_with(size // 10) as small, site_with(size) as large:
         yield from users_day(small, large, size)
         yield streaming_memory(large, size)
-        yield from _usage(large)
+        yield from _filtered_sums(large, size)
 
 
 def median_ms(*actions: Callable[[], object], rounds: int) -> list[float]:
@@ -81,6 +70,9 @@ def users_day(small: Site, large: Site, size: int) -> Iterator[Figure]:
 
 
 def streaming_memory(site: Site, size: int) -> Figure:
+    """In a new process, as one that has built the copy or made sums keeps up to `sum_megabytes` more."""
+    site.stop()
+    site.start()
     service, peak, received = psutil.Process(site.process.pid), 0, 0
     for received, _ in enumerate(site.client("Operator").query("/*/g:JobHistory"), 1):
         if received % 500 == 1:
@@ -89,49 +81,18 @@ def streaming_memory(site: Site, size: int) -> Figure:
     return Figure(f"The service's peak memory while it streams {size:,} records", peak / 1e6, "MB", at_most=200)
 
 
-def _usage(site: Site) -> Iterator[Figure]:
+def _filtered_sums(site: Site, size: int) -> Iterator[Figure]:
     client = site.client()
-    with (
-        closing(Database.open("sqlite:///guacs.db", site.folder)) as database,
-        closing(sqlite3.connect(site.folder / "guacs.db")) as bare,
-    ):
-        from_records = partial(summarize, database, Scope(WHOLE_VIEW), _BY, "UTC", use_rollups=False)
-        from_rollups = partial(summarize, database, Scope(WHOLE_VIEW), _BY, "UTC")
-        served = partial(client.summarize, _BY)
+    with closing(sqlite3.connect(site.folder / "guacs.db")) as rows:
 
-        def plain() -> list[tuple]:
-            return bare.execute(_BARE_SQL).fetchall()
+        def plain(condition: str) -> tuple[int, int | None]:
+            return rows.execute(
+                f"SELECT count(*), sum(wall_time * processors) FROM history WHERE {condition}"
+            ).fetchone()
 
-        def plain_rollup() -> list[tuple]:
-            return bare.execute(_BARE_ROLLUP_SQL).fetchall()
-
-        bare_ms, bare_rollup_ms, records_ms, rollup_ms, served_ms = median_ms(
-            plain, plain_rollup, from_records, from_rollups, served, rounds=3
-        )
-        name = "Usage by user and month,"
-        yield Figure(f"{name} bare SQL on the records", bare_ms, "ms", bare_rollup_ms, "on the roll-up", at_least=20)
-        yield Figure(f"{name} the store on the records", records_ms, "ms", rollup_ms, "on the roll-up", at_least=20)
-        yield Figure(f"{name} bare SQL on the records", bare_ms, "ms", served_ms, "a SOAP client's wait", at_least=20)
-        before = served().groups
-        yield _differences(f"Of {len(before):,} groups, those that differ", before, from_records(), plain())
-        corrections = [Event.ended(_corrected(record)) for record in client.records(limit=2000)]
-        assert client.publish(corrections).corrected == len(corrections)
-        after = served().groups
-        assert after != before
-        yield _differences(f"The same after {len(corrections):,} corrections", after, from_records(), plain())
-
-
-def _corrected(record: Record) -> Record:
-    return record._replace(user_name=f"moved-{record.user_name}", wall_time=61.5, charge=Decimal("1.000001"))
-
-
-def _differences(name: str, served: list[Usage], from_records: list[Usage], bare: list[tuple]) -> Figure:
-    def of_usage(group: Usage) -> tuple:
-        return (*group.keys, group.jobs, group.sums["CoreHours"].value, group.sums["Charge"].value)
-
-    def of_row(user: str, month: str, jobs: int, *sums: int | None) -> tuple:
-        _, _, _, core, _, _, charge = sums
-        return user, month, jobs, core and round(Decimal(core) / 3_600_000, 6), charge and Decimal(charge) / 10**6
-
-    unlike_store = sum(ours != theirs for ours, theirs in zip(served, from_records, strict=True))
-    return Figure(name, unlike_store + len({*map(of_usage, served)} ^ {of_row(*row) for row in bare}), "", at_most=0)
+        for where, condition in _FILTERS.items():
+            served = partial(client.summarize, [], Selection(where=where), measures=["CoreHours"])
+            [group], (jobs, used) = served().groups, plain(condition)
+            assert (group.jobs, group.sums["CoreHours"].value) == (jobs, round(Decimal(used or 0) / 3_600_000, 6))
+            plain_ms, served_ms = median_ms(partial(plain, condition), served, rounds=7)
+            yield Figure(f"Plain SQL on {size:,} runs where {where}", plain_ms, "ms", served_ms, "served", at_least=5)
