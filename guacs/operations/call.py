@@ -9,7 +9,7 @@ from typing import TypeVar
 from guacs.access.callers.caller import Caller, Credentials
 from guacs.access.callers.tokens import without_tokens
 from guacs.operations.context import Context
-from guacs.protocol.errors import counted
+from guacs.protocol.errors import AccessDenied, counted
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import record_predicate
@@ -41,6 +41,15 @@ class Call:
     def identify(self, username: str | None = None, password: str | None = None) -> None:
         """By the connection's credentials, and by those that the message itself carries."""
         self.caller = self.context.gate.identify(replace(self._credentials, username=username, password=password))
+
+    @property
+    def is_known(self) -> bool:
+        return self.caller is not _UNIDENTIFIED and not self.caller.is_anonymous
+
+    def refuse_unrecognised(self) -> None:
+        """So that someone whose token has expired does not take what the public sees for their own answer."""
+        if shown := self.caller.unrecognised:
+            raise AccessDenied(f"{shown} was not recognised; ask the site's administrator for new credentials")
 
     def view(self, action: Action, name: str) -> View:
         return self.context.gate.view(self.caller, action, name)

@@ -1,6 +1,7 @@
 """Read the jobs: finished ones by filters or by XPath, and running ones."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import IO
 
 from guacs.operations.call import Call
 from guacs.operations.status import permissions
@@ -10,11 +11,16 @@ from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import evaluate, named_fields
+from guacs.store.columns.parquet import shown_runs
 from guacs.store.history import running, runs
 
 
 def require_history(call: Call) -> View:
     return call.require(Action.READ, JOB_HISTORY)
+
+
+def require_starts(call: Call) -> View:
+    return call.require(Action.SUBSCRIBE, Topic.STARTED)
 
 
 def find_jobs(
@@ -25,6 +31,16 @@ def find_jobs(
     return call.counting(
         runs.records(call.context.database, scope, newest_first=newest_first, offset=offset, limit=limit)
     )
+
+
+def jobs_as_parquet(
+    call: Call, selection: Selection, *, newest_first: bool = False, limit: int | None = None
+) -> IO[bytes]:
+    """What `find_jobs` gives, in a file that goes when it is closed. It has a column for each field of the view."""
+    view = require_history(call)
+    scope, call.fields = call.scope(view, selection), view.fields
+    file, call.records = call.context.columns.parquet(lambda copy: shown_runs(copy, scope, newest_first, limit))
+    return file
 
 
 def require_a_reader(call: Call) -> View:
@@ -49,7 +65,7 @@ def query(
 
 
 def running_jobs(call: Call) -> list[RunningJob]:
-    starts = call.require(Action.SUBSCRIBE, Topic.STARTED)
+    starts = require_starts(call)
     progress = call.view(Action.SUBSCRIBE, Topic.CURRENT_STATUS)
     jobs = running.running_jobs(call.context.database, starts, progress)
     call.records, call.fields = len(jobs), starts.fields | progress.fields
@@ -57,5 +73,5 @@ def running_jobs(call: Call) -> list[RunningJob]:
 
 
 def count_running(call: Call) -> int:
-    view = call.require(Action.SUBSCRIBE, Topic.STARTED)
+    view = require_starts(call)
     return len(running.running_jobs(call.context.database, view, view))

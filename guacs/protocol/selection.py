@@ -18,6 +18,7 @@ FIELD_OF_FILTER = {
     "source": "Source",
     "command": "Command",
 }
+MAX_CHOICES = 500  # in all of a selection's filters
 # One value, or any of several
 Filter = str | tuple[str, ...] | None
 

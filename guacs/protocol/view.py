@@ -10,6 +10,8 @@ from functools import cached_property
 from guacs.protocol.errors import AccessDenied
 from guacs.protocol.record import FIELD, FIELDS, Record
 
+PSEUDONYM_PREFIX, PSEUDONYM_DIGITS = "anon-", 16
+
 
 class Action(StrEnum):
     READ = "read"
@@ -93,7 +95,8 @@ class View:
             raise AccessDenied(f"the field {name} is withheld from you; g:Disclosure lists those that you may see")
 
     def pseudonym(self, name: str, value: str) -> str:
-        return "anon-" + hmac.new(self.pseudonym_key, f"{name}\0{value}".encode(), hashlib.sha256).hexdigest()[:16]
+        digest = hmac.new(self.pseudonym_key, f"{name}\0{value}".encode(), hashlib.sha256).hexdigest()
+        return PSEUDONYM_PREFIX + digest[:PSEUDONYM_DIGITS]
 
     def cut(self, record: Record) -> Record | None:
         """The record as this view shows it, or None where its row is hidden."""

@@ -24,6 +24,10 @@ _WAITING_READS = 64
 Result = TypeVar("Result")
 
 
+class TooManyRequests(ServiceUnavailable):
+    """Of one caller, at once."""
+
+
 class Intake:
     """Writes run where requests are parsed. Reads have threads of their own, and each caller only a few of them."""
 
@@ -63,17 +67,19 @@ class Intake:
     async def read(self, call: Call, step: Callable[..., Result], *arguments: Any) -> Result:
         """The first step of a read, in one of its caller's turns."""
         if self._waiting[call.caller.name] >= _WAITING_READS:
-            raise ServiceUnavailable(f"you have reached the limit of {_WAITING_READS} requests at once; try again")
+            raise TooManyRequests(f"you have reached the limit of {_WAITING_READS} requests at once; try again")
         return await self._in_turn(call.caller.name, step, *arguments)
 
-    async def stream(self, call: Call, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-        """A long reply, made as the client takes it."""
+    async def stream(self, call: Call, chunks: Iterator[bytes], *, has_end: bool = True) -> AsyncIterator[bytes]:
+        """A long reply, made as the client takes it. Unless its format `has_end`, an error is raised again."""
         try:
             while chunk := await self._in_turn(call.caller.name, next, chunks, b""):
                 yield chunk
         except GuacsError as error:
             # The status has gone out. A document with no end is what tells the client.
             logger.warning("a reply was cut short: %s", error)
+            if not has_end:
+                raise
         finally:
             call.finish()
 

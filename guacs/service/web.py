@@ -11,6 +11,7 @@ from starlette.routing import Route
 from guacs.operations import status
 from guacs.operations.context import Context
 from guacs.protocol.errors import AccessDenied, GuacsError
+from guacs.service.api.routes import ApiRoutes
 from guacs.service.intake import Intake
 from guacs.service.soap.routes import SoapRoutes
 
@@ -36,4 +37,5 @@ def application(context: Context) -> Starlette:
         except GuacsError as error:
             return PlainTextResponse(f"{error}\n", 403 if isinstance(error, AccessDenied) else 503)
 
-    return Starlette(routes=[*SoapRoutes(intake).routes, Route("/healthz", health), Route("/metrics", metrics)])
+    interfaces = [*SoapRoutes(intake).routes, *ApiRoutes(intake).routes]
+    return Starlette(routes=[*interfaces, Route("/healthz", health), Route("/metrics", metrics)])

@@ -2,10 +2,9 @@
 
 from guacs.protocol.errors import InvalidValue, LimitExceeded, quoted, suggestion
 from guacs.protocol.record import FIELD
-from guacs.protocol.selection import EVERYTHING, FIELD_OF_FILTER, Filter, Selection, choices, parse_bound
+from guacs.protocol.selection import EVERYTHING, FIELD_OF_FILTER, MAX_CHOICES, Filter, Selection, choices, parse_bound
 from guacs.protocol.wire.markup import Element, child_text, leaf, local_name, tag
 
-MAX_CHOICES = 500
 _FILTERS = {**FIELD_OF_FILTER, "host": "Host"}
 _LATER_FILTERS = {"cluster": "Cluster", "unit": "Unit"}
 _CHILDREN = [*_FILTERS.values(), "Since", "Until", "TimeZone", "Where", *_LATER_FILTERS.values(), "Repeats"]

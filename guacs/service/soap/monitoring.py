@@ -15,7 +15,8 @@ from guacs.protocol.wire.markup import Element, child_text, tag
 from guacs.protocol.wire.samples import read_readings, sample_receipt_xml
 from guacs.protocol.wire.series import host_activity_xml, series_xml
 from guacs.protocol.wire.unknown import Skipped
-from guacs.service.soap.operation import Batch, Operation, Reply, Request, within
+from guacs.service.batch import Batch
+from guacs.service.soap.operation import Operation, Reply, Request, within
 
 _NOW = Field("now", "now", 0, TIME)
 _BOUNDS = ("start", "end")

@@ -1,19 +1,15 @@
 """What the translation of one SOAP operation is given, and what it gives back."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from guacs.operations.call import Call
-from guacs.protocol.errors import InvalidEvent, InvalidValue
 from guacs.protocol.events import JOB_HISTORY
 from guacs.protocol.record import Field, Record
 from guacs.protocol.values import BYTES
 from guacs.protocol.wire.markup import Element, child_text
 from guacs.protocol.wire.records import record_xml
 from guacs.service.soap.envelope import Envelope
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -60,27 +56,6 @@ class Operation:
     @property
     def local_name(self) -> str:
         return self.name.partition(":")[2]
-
-
-@dataclass(frozen=True)
-class Batch(Collection[Value]):
-    """Values that are read only as the operation takes them, so that it can first refuse the caller or the size."""
-
-    elements: Sequence[Element]
-    read: Callable[[int, Element], Value]
-
-    def __len__(self) -> int:
-        return len(self.elements)
-
-    def __contains__(self, value: object) -> bool:
-        return any(value == each for each in self)
-
-    def __iter__(self) -> Iterator[Value]:
-        for index, element in enumerate(self.elements):
-            try:
-                yield self.read(index, element)
-            except InvalidValue as error:
-                raise InvalidEvent(index, str(error)) from None
 
 
 def within(name: str, content: Iterable[str]) -> Iterator[str]:

@@ -13,9 +13,10 @@ from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_re
 from guacs.protocol.wire.markup import Element, leaf, local_name
 from guacs.protocol.wire.records import read_record
 from guacs.protocol.wire.unknown import Skipped
+from guacs.service.batch import Batch
 from guacs.service.soap.document import Document
 from guacs.service.soap.faults import Refusal
-from guacs.service.soap.operation import Batch, Operation, Reply, Request
+from guacs.service.soap.operation import Operation, Reply, Request
 
 _SETTABLE = {name.lower(): name for name in TOPICS}
 _READ_ONLY = "rp:UnableToModifyResourcePropertyFault"

@@ -3,17 +3,18 @@
 import json
 import os
 import threading
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 import duckdb
-from sqlalchemy import URL, Column, Connection, Engine, NullPool, Text
+from sqlalchemy import URL, ClauseElement, Column, Connection, Engine, Executable, NullPool, Select, Text, literal
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from guacs.protocol.errors import LimitExceeded
+from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.store.columns import feed
 from guacs.store.columns.interface import earliest, open_runs
 
@@ -23,6 +24,7 @@ _CSV = (
     "auto_detect = false, header = false, quote = '''', escape = '''', new_line = '\\n', nullstr = ['', 'NULL'], "
     f"allow_quoted_nulls = false, parallel = false, max_line_size = {_MAX_LINE}, buffer_size = {2 * _MAX_LINE}"
 )
+_PARQUET = "format parquet, use_tmp_file false, row_group_size 65536"
 
 
 def _declared(columns: Sequence[Column[Any]]) -> dict[str, str]:
@@ -48,6 +50,8 @@ class DuckDbFile:
 
     def __init__(self, folder: Path, megabytes: int) -> None:
         self._path, self._page = folder / "copy.duckdb", folder / "page"
+        for left_by_a_crash in folder.glob("*.parquet"):
+            left_by_a_crash.unlink()
         settings = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -119,8 +123,21 @@ class DuckDbFile:
         connection.exec_driver_sql("BEGIN; SELECT 1 FROM position").all()
         return connection
 
+    def parquet(self, connection: Connection, rows: Select[Any]) -> tuple[IO[bytes], int]:
+        """The file has a name only while DuckDB writes it."""
+        path = self._path.with_name(f"{uuid.uuid4().hex}.parquet")
+        try:
+            count = connection.execute(_ToParquet(rows, path)).scalar_one()
+            return path.open("rb"), count
+        except (duckdb.IOException, OSError) as error:
+            if path.name in str(error):  # so the copy itself is sound
+                raise ServiceUnavailable("the download cannot be set aside; the site's disk may be full") from error
+            raise
+        finally:
+            path.unlink(missing_ok=True)
+
     @contextmanager
-    def limited(self, connection: Connection, seconds: float | None) -> Iterator[None]:
+    def limited(self, connection: Connection, seconds: float | None, what: str, advice: str) -> Iterator[None]:
         reader: Any = connection.connection.driver_connection
         done = threading.Event()
 
@@ -136,9 +153,7 @@ class DuckDbFile:
         try:
             yield
         except duckdb.InterruptException:
-            raise LimitExceeded(
-                f"the sum passed the limit of {seconds:g} s; use fewer keys or a shorter period"
-            ) from None
+            raise LimitExceeded(f"the {what} passed the limit of {seconds:g} s; {advice}") from None
         finally:
             done.set()
             watcher.join()
@@ -174,7 +189,19 @@ class _Reader:
         """So does its transaction."""
 
 
+class _ToParquet(Executable, ClauseElement):
+    __visit_name__ = "to_parquet"
+    inherit_cache = False
+
+    def __init__(self, rows: Select[Any], path: Path) -> None:
+        self.rows, self.path = rows, path
+
+
 class _Compiler(SQLCompiler):
+    def visit_to_parquet(self, copy: _ToParquet, **options: Any) -> str:
+        rows = self.process(copy.rows.subquery(), **options)
+        return f"COPY ({rows}) TO {self.process(literal(str(copy.path)), **options)} ({_PARQUET})"
+
     def visit_floordiv_binary(self, binary: Any, operator: Any, **options: Any) -> str:
         return f"({self.process(binary.left, **options)} // {self.process(binary.right, **options)})"
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 import duckdb
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Select
 
 from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.store.columns import feed, folders
@@ -25,6 +26,9 @@ _PROGRESS_SECONDS = 10
 # After this long, the other processes of a site have started, and a folder that nobody holds is left over.
 _CLAIM_SECONDS = 600
 _RUNS_PER_REWRITE = 500
+_RUNS_PER_TIME_LIMIT = 1_000_000  # of a download
+# What a refusal calls it, and what it advises
+_SUM, _DOWNLOAD = ("sum", "use fewer keys or a shorter period"), ("download", "ask for a shorter period")
 _DAMAGE = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException, duckdb.SerializationException)
 
 
@@ -53,18 +57,20 @@ class EmbeddedColumns:
         self._clean_at = time.monotonic() + _CLAIM_SECONDS
 
     def ask(self, question: Callable[[Connection], Answer], *, with_open_runs: bool = False) -> Answer:
-        with suppress(duckdb.OutOfMemoryException):
-            return self._ask(question, with_open_runs)
-        # The memory is shared, so a sum is refused only if it does not fit alone.
-        with self._lock:
-            self._await_sums()
-            try:
-                return self._ask(question, with_open_runs)
-            except duckdb.OutOfMemoryException:
-                raise LimitExceeded(
-                    f"the sum needs more than the site's {self._megabytes:,} MB (sum_megabytes); "
-                    "use fewer keys or a shorter period"
-                ) from None
+        def limited(file: DuckDbFile, connection: Connection) -> Answer:
+            with file.limited(connection, self._database.read_seconds, *_SUM):
+                return question(connection)
+
+        return self._within_memory(limited, with_open_runs, *_SUM)
+
+    def parquet(self, rows: Callable[[Connection], Select[Any]]) -> tuple[IO[bytes], int]:
+        def limited(file: DuckDbFile, connection: Connection) -> tuple[IO[bytes], int]:
+            seconds = self._database.read_seconds
+            seconds = seconds and seconds * (1 + feed.count_runs(connection) // _RUNS_PER_TIME_LIMIT)
+            with file.limited(connection, seconds, *_DOWNLOAD):
+                return file.parquet(connection, rows(connection))
+
+        return self._within_memory(limited, False, *_DOWNLOAD)
 
     def follow(self) -> bool:
         with self._lock:
@@ -82,13 +88,28 @@ class EmbeddedColumns:
                     copy.file.close()
                 copy.folder.release()
 
-    def _ask(self, question: Callable[[Connection], Answer], with_open_runs: bool) -> Answer:
+    def _within_memory(
+        self, step: Callable[[DuckDbFile, Connection], Answer], with_open_runs: bool, what: str, advice: str
+    ) -> Answer:
+        with suppress(duckdb.OutOfMemoryException):
+            return self._read(step, with_open_runs)
+        # The memory is shared, so a sum is refused only if it does not fit alone.
+        with self._lock:
+            self._await_sums()
+            try:
+                return self._read(step, with_open_runs)
+            except duckdb.OutOfMemoryException:
+                raise LimitExceeded(
+                    f"the {what} needs more than the site's {self._megabytes:,} MB (sum_megabytes); {advice}"
+                ) from None
+
+    def _read(self, step: Callable[[DuckDbFile, Connection], Answer], with_open_runs: bool) -> Answer:
         for _ in range(2):
             copy, connection = self._snapshot(with_open_runs)
             try:
                 try:
-                    with connection, copy.file.limited(connection, self._database.read_seconds):
-                        return question(connection)
+                    with connection:
+                        return step(copy.file, connection)
                 finally:
                     self._count_sums(-1)
             except _DAMAGE as error:

@@ -1,7 +1,7 @@
 """Read finished runs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
@@ -17,6 +17,14 @@ RECORD_COLUMNS = [history.c[field.attribute] for field in FIELDS]
 DOCUMENT_ORDER = (history.c.end_time, history.c.job_id, history.c.id)
 
 
+class Place(NamedTuple):
+    """Where a run stands in DOCUMENT_ORDER."""
+
+    end_time: int
+    job_id: str
+    id: int
+
+
 def records(
     database: Database, scope: Scope, *, newest_first: bool = False, offset: int = 0, limit: int | None = None
 ) -> Iterator[Record]:
@@ -26,10 +34,23 @@ def records(
             yield record
 
 
-def _pages(connection: Connection, scope: Scope, newest_first: bool, offset: int, limit: int | None) -> Iterator[Page]:
+def records_after(
+    database: Database, scope: Scope, start: Place | None, limit: int, *, newest_first: bool = False
+) -> tuple[list[Record], Place | None]:
+    """The next records and, if more follow, the last one's place."""
+    with database.read() as connection:
+        rows: list[Any] = [row for page in _pages(connection, scope, newest_first, 0, limit + 1, start) for row in page]
+    shown = [record for row in rows[:limit] if (record := scope.view.cut(from_row(row))) is not None]
+    last = rows[limit - 1] if rows[limit:] else None
+    return shown, last and Place(last.end_time, last.job_id, last.id)
+
+
+def _pages(
+    connection: Connection, scope: Scope, newest_first: bool, offset: int, limit: int | None, start: Place | None = None
+) -> Iterator[Page]:
     order = [column.desc() if newest_first else column for column in DOCUMENT_ORDER]
     conditions = scope.conditions(Projection(connection, history, scope.view))
-    after: list[ColumnElement[bool]] = []
+    after = _beyond(start, newest_first) if start else []
     while limit is None or limit > 0:
         size = ROWS_PER_PAGE if limit is None else min(ROWS_PER_PAGE, limit)
         page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
