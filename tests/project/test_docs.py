@@ -54,6 +54,18 @@ def test_the_readme_takes_a_newcomer_from_a_log_to_a_partners_view(tmp_path):
     assert re.search(r"2026-12-25 +15 +9 +5 +1 ", output)
 
 
+@pytest.mark.slow
+def test_the_guide_leads_from_a_slurm_listing_to_a_years_report(tmp_path):
+    programs("bash")
+    port, listing = free_port(), CHECKOUT / "tests/publishers/formats/captures/slurm/sacct-parsable2.txt"
+    steps = "".join(blocks(DOCS / "guide.md", "sh")).replace("guacs serve", f"guacs serve --port {port}")
+    output = shell(f"export GUACS_URL=http://127.0.0.1:{port}/guacs\nsacct() {{ cat '{listing}'; }}\n{steps}", tmp_path)
+    assert re.search(r"Total +17 +8 +6 +3 +0.037778 ", output)
+    assert re.search(r"2026-Q4 +3 +2\n", output)
+    assert re.search(r"Science/Physics +6 +0.026667\n", output)
+    assert "kinetics" in (tmp_path / "december.html").read_text()
+
+
 def test_the_python_example_runs(site):
     [example] = blocks(DOCS / "python.md", "python")
     done = subprocess.run([sys.executable, "-c", example], env=site.environment(), capture_output=True, text=True)
@@ -82,3 +94,10 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_path_that_a_page_names_exists(page):
+    folders = r"authz|benchmarks|examples|guacs|mgmt_app|publishers|schemas|tests|\.ci"
+    paths = re.findall(rf"`((?:{folders})/[\w./-]*)`", page.read_text())
+    assert [path for path in paths if not (CHECKOUT / path).exists()] == []
