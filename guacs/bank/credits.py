@@ -15,7 +15,6 @@ from guacs.store.bank.amounts import Amounts, RunUsage
 from guacs.store.bank.lines import LineKey, add_pending
 from guacs.store.bank.months import Calendar
 from guacs.store.bank.retention import is_expired
-from guacs.store.history import names
 from guacs.store.history.amendments import open_runs_of
 from guacs.store.history.edits import StoredRun
 from guacs.store.history.ingest import runs_of_job
@@ -66,8 +65,7 @@ def adjust(site: Site, project: str, amount: Decimal, reason: str) -> str:
     if money.rounded(charge) != charge:
         raise InvalidValue(f"{amount} is finer than the currency's smallest unit; give {money.decimals} decimal places")
     with site.database.read() as connection:
-        if project not in {*projects.listed(connection), *names.projects(connection)}:
-            raise GuacsError(f"there is no project {quoted(project)}; add a new one with `guacs project set`")
+        projects.require_known(connection, project)
     with site.database.write() as connection:
         entry = entries.append(connection, "adjust", project, money.text(charge), reason)
         month = Calendar(connection, site.zone).month_of(int(time.time()))

@@ -75,7 +75,7 @@ def within(connection: Connection, wanted: Sequence[str]) -> tuple[str, ...]:
 
 def require_known(connection: Connection, name: str) -> None:
     """A project is known by a row here, by its runs, or by its open runs."""
-    columns = (projects.c.name, history.c.project_name)
+    columns = (projects.c.name, project_leads.c.project, history.c.project_name)
     if any(connection.scalar(select(column).where(column == name).limit(1)) for column in columns):
         return
     known = {from_json(start).project_name for start in connection.scalars(select(open_runs.c.start))}

@@ -207,7 +207,6 @@ def test_what_is_outside_the_view_changes_no_reply_and_no_notification(pair, rol
 
 @pytest.mark.slow
 def test_a_balance_tells_nothing_beyond_the_grants_fields_and_rows(tmp_path):
-    """A rule of 0.1.0 that permits reading any property gives Balance just such grants."""
     needed = "JobId,ProjectName,StartTime,EndTime,WallTime,Processors"
     roles = {
         "Narrow": ["--fields", "JobId,EndTime,ProjectName,StartTime,WallTime"],

@@ -7,15 +7,14 @@ from decimal import Decimal
 from random import Random
 
 import pytest
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, select
 
-from guacs.bank import granting
+from guacs.bank import credits, granting
 from guacs.bank.balances import Views, current_balances
 from guacs.bank.pricing import pricing
 from guacs.protocol.balances import CORE_HOURS, GPU_HOURS, MONEY
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.site import Site as SiteFolder
-from guacs.store.bank.tables import refunds
 from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.history import amendments
 from guacs.store.history.ingest import store_events
@@ -51,12 +50,6 @@ class Bank:
 
     def grant(self, amount, since, until, measure=CORE_HOURS, project="p"):
         return granting.give(self.site, project, measure, Decimal(amount), (hour(since), hour(until)), None)
-
-    def refund(self, job):
-        with self.site.database.write() as connection:
-            run_id = connection.scalar(select(history.c.id).filter_by(job_id=job))
-            row = {"job_id": job, "end_time": 0, "record": "{}", "zone": "UTC", "alone": True}
-            connection.execute(insert(refunds).values(entry=run_id, run_id=run_id, **row))
 
     def balances(self):
         views = Views(WHOLE_VIEW, WHOLE_VIEW, WHOLE_VIEW)
@@ -149,8 +142,8 @@ def test_random_grants_agree_with_an_hourly_count_before_and_after_retention(dat
         bank.grant(dice.randint(1, 400), *sorted(dice.sample(range(-99, 60), 2)), project=project)
         for project in projects * 5
     ]
-    for job in range(10):
-        bank.refund(str(job))
+    for job in (job for job, (_, began, end, _) in enumerate(runs[:10]) if began < end):
+        credits.refund(bank.site, str(job), "a bad node")
     expected = by_the_hour(grants, runs[10:], starts)
     assert {left < 0 for *_, left in expected} == {True, False}
     assert bank.figures() == expected

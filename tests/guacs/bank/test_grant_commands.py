@@ -10,6 +10,7 @@ import pytest
 from guacs.bank import granting
 from guacs.protocol.errors import AccessDenied, GuacsError
 from guacs.site import Site as SiteFolder
+from tests.guacs.access.editing import edit
 from tests.support.records import ended, event
 from tests.support.site import Site, guacs
 from tests.support.soap import call
@@ -58,6 +59,22 @@ def test_balance_prints_a_row_for_each_current_grant(site):
 def test_partners_get_no_balances(site, role):
     with pytest.raises(AccessDenied, match="may not read Balance"):
         site.client(role).balances()
+
+
+def test_a_lead_sees_the_balances_of_their_projects(site):
+    guacs("project", "set", "half", "--lead", "alice", "--site", site.folder)
+    lead = site.client(token=site.add_caller("lead", "--role", "Lead", "--user", "alice"))
+    assert [(each.project, each.used, each.reserved) for each in lead.balances()] == [("half", 50, 0)]
+    assert lead.balances("spent") == []
+
+
+def test_a_rule_for_any_property_gives_no_balance_if_its_grant_withholds_anything(tmp_path):
+    site = Site(tmp_path)
+    edit(site, "operator.permissions.xml", ">*<", ">JobId Status ProjectName StartTime EndTime WallTime Processors<")
+    with site:
+        assert site.client("Operator").summarize().groups
+        with pytest.raises(AccessDenied):
+            site.client("Operator").balances()
 
 
 def test_alerts_tell_of_grants_to_those_who_may_see_them(site):
