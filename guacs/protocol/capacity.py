@@ -1,8 +1,11 @@
 """The cores and memory that a scheduler may use on one node."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
+from guacs.protocol.errors import InvalidValue
 from guacs.protocol.record import Field
 from guacs.protocol.values import BYTES, COUNT, TIME, text_kind
 
@@ -29,3 +32,12 @@ CAPACITY_FIELDS = (
     Field("TotalMemory", "total_memory", 4, BYTES),
     Field("Time", "time", 5, TIME),
 )
+REQUIRED_CAPACITY_FIELDS = CAPACITY_FIELDS[:3]
+
+
+def capacity_of(values: Mapping[str, Any]) -> NodeCapacity:
+    """From parsed values, by attribute."""
+    for field in REQUIRED_CAPACITY_FIELDS:
+        if values.get(field.attribute) is None:
+            raise InvalidValue(f"{NODE_CAPACITY} needs {field.name}")
+    return NodeCapacity(**values)

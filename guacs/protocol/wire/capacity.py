@@ -1,11 +1,9 @@
 """A node's capacity as XML."""
 
-from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY, NodeCapacity
-from guacs.protocol.errors import InvalidValue
+from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY, NodeCapacity, capacity_of
 from guacs.protocol.wire.markup import Element, leaf
 from guacs.protocol.wire.unknown import Skipped, known_fields
 
-_REQUIRED = CAPACITY_FIELDS[:3]
 _BY_LOWER_CASE = {field.name.lower(): field for field in CAPACITY_FIELDS}
 
 
@@ -20,8 +18,4 @@ def capacity_xml(capacity: NodeCapacity) -> str:
 
 def read_capacity(element: Element, skipped: Skipped | None = None) -> NodeCapacity:
     known = known_fields(element, _BY_LOWER_CASE, skipped)
-    values = {field.attribute: field.parse(child.text) for field, child in known}
-    for field in _REQUIRED:
-        if values.get(field.attribute) is None:
-            raise InvalidValue(f"{NODE_CAPACITY} needs {field.name}")
-    return NodeCapacity(**values)
+    return capacity_of({field.attribute: field.parse(child.text) for field, child in known})

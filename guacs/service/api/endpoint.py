@@ -12,6 +12,7 @@ from guacs.tabular.record_json import rows_json
 
 PREFIX = "/api/v1"
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Endpoint:
 
 
 def json_reply(**members: object) -> Reply:
-    return Reply(msgspec.json.encode(members) + b"\n")
+    return Reply(_encode(members) + b"\n")
 
 
 def objects(columns: Iterable[str], rows: Iterable[Sequence[object]]) -> list[msgspec.Raw]:

@@ -1,31 +1,28 @@
 """Events from JSON, under the rules that they have in XML: each value goes through its field's own parser."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from decimal import Decimal
-from functools import partial
-from operator import call, itemgetter
 from typing import Any, TypeVar
 
 import msgspec
 
+from guacs.operations.events import Value
+from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY, capacity_of
 from guacs.protocol.errors import InvalidValue, quoted, suggestion
-from guacs.protocol.events import Topic
+from guacs.protocol.notifications import TOPICS
 from guacs.protocol.record import FIELDS, Field, Record
-from guacs.protocol.values import TIME
 from guacs.protocol.wire.markup import storable
 from guacs.protocol.wire.unknown import Skipped
 
 MAX_NESTING = 32  # of one value
 
 Decoded = TypeVar("Decoded")
-Reader = Callable[[Any], Any]
 
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING}"
-_TOPICS = {topic.lower(): topic.value for topic in Topic}
-_BY_LOWER_CASE = {field.name.lower(): field for field in FIELDS}
+_TOPICS = {name.lower(): str(name) for name in TOPICS}
+_OF_A_RECORD, _OF_A_NODE = ({field.name.lower(): field for field in each} for each in (FIELDS, CAPACITY_FIELDS))
 _TYPE_NAMES = {bool: "true or false", list: "a list", dict: "an object", Decimal: "a fraction"}
 _LONGEST_INTEGER = 30  # digits
-_MAX_LAYOUTS = 512
 _EVENT = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)  # a Charge keeps its digits
 
 
@@ -54,80 +51,53 @@ def check_nesting(value: object) -> None:
     raise InvalidValue(_TOO_DEEP)
 
 
-class EventReader:
-    """For one request. Its events have few layouts, and users, queues and sizes recur, so each is worked out once."""
-
-    def __init__(self, skipped: Skipped) -> None:
-        self._skipped = skipped
-        self._layouts: dict[tuple[object, ...], tuple[list[Reader], int, Reader]] = {}
-        self._remembered: dict[tuple[int, type], Reader] = {}
-        self._topic = _Remembered(_topic).__getitem__
-
-    def read(self, _index: int, text: msgspec.Raw) -> tuple[str, Record]:
-        members = decoded(_EVENT, text, "it")
-        shape = (*members, *map(type, members.values()))
-        if (layout := self._layouts.get(shape)) is None:
-            if len(self._layouts) == _MAX_LAYOUTS:
-                self._layouts.clear()
-            layout = self._layouts[shape] = self._layout(members)
-        readers, topic, in_order = layout
-        values = [*map(call, readers, members.values()), None]
-        return values[topic], tuple.__new__(Record, in_order(values))
-
-    def _layout(self, members: dict[str, Any]) -> tuple[list[Reader], int, Reader]:
-        """A reader for each member, the Topic's place, and what puts the values, followed by None, in their order."""
-        places: dict[str, int] = {}
-        readers: list[Reader] = []
-        for place, (name, value) in enumerate(members.items()):
-            field = _BY_LOWER_CASE.get(name.lower())
-            if not field and name.lower() != "topic":
-                self._skipped.note(storable(name))
-                readers.append(check_nesting)
-            elif places.setdefault(name.lower(), place) != place:
-                raise InvalidValue(f"{field.name if field else 'Topic'} is given a second time")
-            else:
-                readers.append(self._reader(field, type(value)) if field else self._topic)
-        if "topic" not in places or not isinstance(list(members.values())[places["topic"]], str):
-            raise InvalidValue(f"it needs a Topic: one of {', '.join(Topic)}")
-        return readers, places["topic"], itemgetter(*(places.get(name, -1) for name in _BY_LOWER_CASE))
-
-    def _reader(self, field: Field, kind: type) -> Reader:
-        if kind in (bool, list, dict) or (kind is Decimal and field.kind.is_text):
-            raise InvalidValue(f"{field.name} cannot be {_TYPE_NAMES[kind]}")
-        parse = partial(self._choice if field.kind.choices else _text if kind is str else _number, field)
-        if field.kind is TIME or field.name == "JobId":
-            return parse
-        return self._remembered.setdefault((field.position, kind), _Remembered(parse).__getitem__)
-
-    def _choice(self, field: Field, value: object) -> str | None:
-        choice = "" if value is None else storable(str(value)).strip().lower()
-        if choice and choice not in field.kind.choices:
-            self._skipped.note(f"{field.name}={choice}")
-        return choice if choice in field.kind.choices else None
+def read_event(skipped: Skipped, _index: int, text: msgspec.Raw) -> Value:
+    """Its names may be in any letter case."""
+    members = decoded(_EVENT, text, "it")
+    topic = _topic([members.pop(name) for name in list(members) if name.lower() == "topic"])
+    if topic == NODE_CAPACITY:
+        return topic, capacity_of(_values(members, _OF_A_NODE, skipped))
+    return topic, Record(**_values(members, _OF_A_RECORD, skipped))
 
 
-class _Remembered(dict[Any, Any]):
-    def __init__(self, parse: Reader) -> None:
-        self._parse = parse
-
-    def __missing__(self, given: object) -> Any:
-        value = self[given] = self._parse(given)
-        return value
-
-
-def _topic(name: str) -> str:
-    if (topic := _TOPICS.get(name.strip().lower())) is None:
-        raise InvalidValue(f"{quoted(name)} is not a Topic; {suggestion(name, _TOPICS.values())}")
-    return topic
-
-
-def _text(field: Field, text: str) -> Any:
+def read_text(field: Field, text: str) -> Any:
     # JSON can carry what XML cannot, and every record must be able to leave as XML.
     return field.parse(text if text.isprintable() else storable(text))
 
 
-def _number(field: Field, number: int | Decimal | None) -> Any:
+def _topic(given: list[object]) -> str:
+    match given:
+        case [str(name)] if topic := _TOPICS.get(name.strip().lower()):
+            return topic
+        case [str(name)]:
+            raise InvalidValue(f"{quoted(name)} is not a Topic; {suggestion(name, TOPICS)}")
+        case [_, _, *_]:
+            raise InvalidValue("Topic is given a second time")
+    raise InvalidValue(f"it needs a Topic: one of {', '.join(TOPICS)}")
+
+
+def _values(members: Mapping[str, Any], fields: Mapping[str, Field], skipped: Skipped) -> dict[str, Any]:
+    values = {}
+    for name, given in members.items():
+        if (field := fields.get(name.lower())) is None:
+            check_nesting(given)
+            skipped.note(storable(name))
+        elif field.attribute in values:
+            raise InvalidValue(f"{field.name} is given a second time")
+        else:
+            values[field.attribute] = None if given is None else _value(field, given, skipped)
+    return values
+
+
+def _value(field: Field, given: object, skipped: Skipped) -> Any:
+    kind = type(given)
+    if kind in (bool, list, dict) or (kind is Decimal and field.kind.is_text):
+        raise InvalidValue(f"{field.name} cannot be {_TYPE_NAMES[kind]}")
     # As text, 4.000 might be four thousand.
-    if isinstance(number, Decimal) and number.adjusted() < _LONGEST_INTEGER and number == number.to_integral_value():
-        number = int(number)
-    return None if number is None else field.parse(str(number))
+    if isinstance(given, Decimal) and given.adjusted() < _LONGEST_INTEGER and given == given.to_integral_value():
+        given = int(given)
+    choice = field.kind.choices and storable(str(given)).strip().lower()
+    if choice and choice not in field.kind.choices:
+        skipped.note(f"{field.name}={choice}")
+        return None
+    return read_text(field, str(given))

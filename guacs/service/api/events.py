@@ -1,19 +1,24 @@
 """What publishers report."""
 
 import codecs
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 
 from guacs.operations import events
+from guacs.protocol.capacity import CAPACITY_FIELDS, NODE_CAPACITY, REQUIRED_CAPACITY_FIELDS
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Checkpoint, Reading, Receipt, Topic, known_zone
 from guacs.protocol.wire.markup import storable
 from guacs.protocol.wire.unknown import Skipped
 from guacs.service.api.endpoint import Endpoint, Reply, Request, json_reply
-from guacs.service.api.event_json import EventReader, check_nesting, decoded
-from guacs.service.api.schemas import BOOLEAN, INTEGER, TEXT, array, members, named, nullable
+from guacs.service.api.event_json import check_nesting, decoded, read_event
+from guacs.service.api.plain_events import PlainEvent, plain_values
+from guacs.service.api.schemas import BOOLEAN, INTEGER, TEXT, array, members, named, nullable, of_fields
 from guacs.service.batch import Batch
 
 _MAX_SINCE = 10**12
@@ -35,6 +40,11 @@ class _Options(msgspec.Struct):
     checkpoint: _Checkpoint | None = None
 
 
+class _PlainBody(_Options, kw_only=True, forbid_unknown_fields=True):
+    events: list[PlainEvent]
+
+
+_PLAIN = msgspec.json.Decoder(_PlainBody)
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _EVENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _OPTIONS = msgspec.json.Decoder(_Options)
@@ -42,15 +52,11 @@ _ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 
 
 def publish(request: Request) -> Reply:
-    given, skipped = decoded(_MEMBERS, request.body.removeprefix(codecs.BOM_UTF8), "the body"), Skipped()
-    if "events" not in given:
-        raise InvalidValue('the body has no "events"; send {"events": [{"Topic": "JobFailed", "JobId": "42", ...}]}')
-    texts, options = decoded(_EVENTS, given.pop("events"), '"events"'), _options(given, skipped)
+    receipt, skipped = Receipt(), Skipped()
+    values, options = _read(request.body.removeprefix(codecs.BOM_UTF8), skipped)
     reading = options.reading and Reading(known_zone(options.reading.timezone), options.reading.rough_times)
     checkpoint = options.checkpoint and Checkpoint(storable(options.checkpoint.mark).strip(), options.checkpoint.since)
-    receipt = Receipt()
-    if texts:
-        values = Batch(texts, EventReader(skipped).read)
+    if values:
         receipt = events.publish(request.call, values, notify=options.notify, reading=reading, checkpoint=checkpoint)
     elif checkpoint:
         checkpoint = events.check(request.call, checkpoint)
@@ -60,18 +66,28 @@ def publish(request: Request) -> Reply:
     return json_reply(**asdict(receipt), **extras)
 
 
-def _options(given: dict[str, msgspec.Raw], skipped: Skipped) -> _Options:
+def _read(body: bytes, skipped: Skipped) -> tuple[Collection[events.Value], _Options]:
+    with suppress(InvalidValue, msgspec.MsgspecError):
+        plain = decoded(_PLAIN, body, "the body")
+        return plain_values(plain.events), plain
+    given = decoded(_MEMBERS, body, "the body")
+    if "events" not in given:
+        raise InvalidValue('the body has no "events"; send {"events": [{"Topic": "JobFailed", "JobId": "42", ...}]}')
+    texts = decoded(_EVENTS, given.pop("events"), '"events"')
     for name, text in given.items():
         check_nesting(decoded(_ANYTHING, text, "the body"))
         if name not in _Options.__struct_fields__:
             skipped.note(storable(name))
-    return decoded(_OPTIONS, msgspec.json.encode(given), "the body")
+    return Batch(texts, partial(read_event, skipped)), decoded(_OPTIONS, msgspec.json.encode(given), "the body")
 
 
+_CAPACITY = members(
+    {"Topic": {"const": NODE_CAPACITY}, **of_fields(REQUIRED_CAPACITY_FIELDS)}, of_fields(CAPACITY_FIELDS)
+)
 _EVENT = {"allOf": [named("Job"), members({"Topic": {**TEXT, "enum": list(Topic)}, "JobId": TEXT})]}
 _EXAMPLE = {"events": [{"Topic": "JobFailed", "JobId": "42", "EndTime": "2026-03-10T13:00:00Z", "WallTime": 3600}]}
 _BATCH = members(
-    {"events": array(_EVENT)},
+    {"events": array({"anyOf": [_EVENT, _CAPACITY]})},
     {
         "notify": {**BOOLEAN, "default": True, "description": "Whether subscribers are told"},
         "reading": members({}, {"timezone": nullable(TEXT), "rough_times": BOOLEAN}),

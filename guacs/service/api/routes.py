@@ -10,14 +10,14 @@ from starlette.types import Receive, Scope, Send
 
 from guacs.operations.call import Call
 from guacs.protocol.errors import quoted, suggestion
-from guacs.service.api import disclosure, endpoint, events, jobs, openapi, usage
+from guacs.service.api import bank, disclosure, endpoint, events, jobs, openapi, usage
 from guacs.service.api.downloads import Download, chunks_of
 from guacs.service.api.endpoint import JSON, PREFIX, Endpoint
 from guacs.service.api.parameters import texts_of
 from guacs.service.api.problems import problem, refusal
 from guacs.service.intake import Intake
 
-ENDPOINTS = [each for module in (jobs, usage, disclosure, events) for each in module.ENDPOINTS]
+ENDPOINTS = [each for module in (jobs, usage, bank, disclosure, events) for each in module.ENDPOINTS]
 _DESCRIPTION = "/openapi.json"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 

@@ -1,5 +1,7 @@
 """JSON Schemas, computed from the tables of fields, keys and measures."""
 
+from collections.abc import Iterable
+
 from guacs.protocol.keys import KEYS
 from guacs.protocol.measures import MEASURES
 from guacs.protocol.record import FIELDS, Field
@@ -36,6 +38,10 @@ def named(name: str) -> Schema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+def of_fields(fields: Iterable[Field]) -> dict[str, Schema]:
+    return {field.name: _field(field) for field in fields}
+
+
 def _field(field: Field) -> Schema:
     return {**_OF_KIND[field.kind.name], **({"enum": field.kind.choices} if field.kind.choices else {})}
 
@@ -47,7 +53,7 @@ _MEASURES: dict[str, Schema] = {
 }
 COMPONENTS: dict[str, Schema] = {
     "Job": {
-        **members({}, {field.name: _field(field) for field in FIELDS}),
+        **members({}, of_fields(FIELDS)),
         "description": "One run. What is unknown or withheld is left out. Sizes are bytes.",
     },
     "Group": {**members({}, _KEYS | _MEASURES), "description": "The keys and the measures that are known."},

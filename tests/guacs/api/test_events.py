@@ -1,14 +1,18 @@
 import codecs
 import json
+from random import Random
 
 import pytest
 
 from guacs.protocol.errors import InvalidEvent
-from guacs.protocol.record import FIELD
+from guacs.protocol.record import FIELD, FIELDS
 from guacs.protocol.selection import Selection
 from guacs.protocol.wire.markup import leaf, tag
 from guacs.protocol.wire.subscriber import Subscriber
-from tests.support.api import Api, answer, events_body, problem
+from guacs.protocol.wire.unknown import Skipped
+from guacs.service.api.events import _read
+from tests.support.api import Api, answer, events_body, printed, problem
+from tests.support.histories import random_record
 from tests.support.records import COMPLETE, at, ended, event
 from tests.support.site import Site
 
@@ -143,3 +147,44 @@ def test_only_a_writer_may_post_whatever_the_body(service):
         problem(Api(service, "Enterprise").post(body), 403)
         problem(Api(service, None).post(body), 401)
     assert stored(service, "denied") == []
+
+
+def test_a_nodes_capacity_travels_with_the_events(service):
+    api, node = Api(service), {"Topic": "NodeCapacity", "Host": "n1", "Cores": 8, "Memory": 2**34}
+    assert "NodeCapacity needs Cores" in problem(api.post({"events": [{**node, "Cores": None}]}), 400)["detail"]
+    assert answer(api.post({"events": [node, {**END, "JobId": "beside", "Source": "nodes"}]})) == {
+        "added": 1,
+        "corrected": 0,
+        "unchanged": 0,
+    }
+    assert [(each.host, each.cores, each.memory) for each in service.client().capacities()] == [("n1", 8, 2**34)]
+
+
+ODD_VALUES = {
+    "text": ["", " ", " a ", "a\x00", "n1  n1", "x" * 300, " Failed", "exit", "paused", 7],
+    "time": ["2026-02-30T00:00:00Z", "1899-12-31T23:59:59Z", "9000-01-01T00:00:00Z", "2026-03-10T13:00:00 "],
+    "duration": [0, 0.0004, 1.2345, -1, -0.0, 1e12, 1e13, 1e16, "PT1S"],
+    "integer": [0, -1, 2**31, 2**32 + 1, 2**63, 2**70, 4.0, True],
+    "money": [0, 0.1, "0.10", 1e-7, 1e12, "NaN", "sNaN", "1.000.000", ""],
+}
+
+
+@pytest.mark.parametrize("field", FIELDS, ids=lambda field: field.name)
+def test_a_batch_decoded_in_one_step_is_what_its_events_are_one_by_one(field):
+    random = Random(field.name)
+    usual = printed([COMPLETE, *(random_record(random, number) for number in range(5))])
+    usual = json.loads(json.dumps([{"Topic": "JobFailed", **each} for each in usual], default=str))
+    for event_ in usual:
+        event_ |= {name: float(event_[name]) for name in ("CpuTime", "WallTime") if name in event_}
+
+    def outcome(events, **options):
+        try:
+            values, _ = _read(json.dumps({"events": events, **options}).encode(), Skipped())
+            return isinstance(values, list), list(values)
+        except InvalidEvent as error:
+            return False, str(error)
+
+    assert [outcome(usual)[0], outcome(usual, unknown=1)[0]] == [True, False]
+    for value in [None, *ODD_VALUES[field.kind.name]]:
+        events = [*usual[:3], {**usual[3], field.name: value}, *usual[4:]]
+        assert outcome(events)[1] == outcome(events, unknown=1)[1], value
