@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from guacs.protocol.balances import Balance
+from guacs.protocol.benchmarks import Benchmark
 from guacs.protocol.capacity import NODE_CAPACITY, NodeCapacity
 from guacs.protocol.changes import ChangePage, RunningJob
 from guacs.protocol.disclosure import Disclosure
@@ -15,6 +16,7 @@ from guacs.protocol.selection import EVERYTHING, Selection
 from guacs.protocol.statements import Statement
 from guacs.protocol.usage import CountAt, Summary
 from guacs.protocol.wire.balances import read_balance
+from guacs.protocol.wire.benchmarks import read_benchmark
 from guacs.protocol.wire.capacity import capacity_xml, read_capacity
 from guacs.protocol.wire.changes import read_change_page, read_running_job
 from guacs.protocol.wire.connection import Connection
@@ -163,6 +165,10 @@ class Client:
         names = [project] if isinstance(project, str) else project or ()
         request = tag("g:GetBalances", "".join(leaf("g:Project", name) for name in names))
         return list(map(read_balance, self.connection.elements("Balance", request)))
+
+    def benchmarks(self) -> list[Benchmark]:
+        """Those of the clusters in the caller's view, by cluster and date."""
+        return list(map(read_benchmark, self.connection.elements("Benchmark", "<g:GetBenchmarks/>")))
 
     def changes(self, cursor: str | None = None, limit: int | None = None) -> ChangePage:
         """The history's changes since a page's cursor, or from the beginning."""

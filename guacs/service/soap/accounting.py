@@ -2,10 +2,12 @@
 
 from guacs.operations import changes, history, usage
 from guacs.operations.balances import get_balances, require_balances
+from guacs.operations.benchmarks import get_benchmarks
 from guacs.operations.history import require_history
 from guacs.operations.statements import get_statement, require_statements
 from guacs.protocol.usage import count_at_named
 from guacs.protocol.wire.balances import balance_xml
+from guacs.protocol.wire.benchmarks import benchmark_xml
 from guacs.protocol.wire.changes import change_page_xml, running_job_xml
 from guacs.protocol.wire.markup import child_text, is_true, tag
 from guacs.protocol.wire.selection import read_selection
@@ -45,6 +47,10 @@ def balances(request: Request) -> Reply:
     return Reply(tag("g:GetBalancesResponse", "".join(map(balance_xml, get_balances(request.call, projects)))))
 
 
+def benchmarks(request: Request) -> Reply:
+    return Reply(tag("g:GetBenchmarksResponse", "".join(map(benchmark_xml, get_benchmarks(request.call)))))
+
+
 def get_changes(request: Request) -> Reply:
     page = changes.get_changes(request.call, child_text(request.body, "Cursor"), number_in(request.body, "Limit"))
     return Reply(change_page_xml(page))
@@ -60,6 +66,7 @@ OPERATIONS = [
     Operation("g:SummarizeUsage", summarize_usage, admit=require_history),
     Operation("g:GetRunningJobs", get_running_jobs),
     Operation("g:GetBalances", balances, admit=require_balances),
+    Operation("g:GetBenchmarks", benchmarks, admit=require_history),
     Operation("g:GetChanges", get_changes, admit=require_history),
     Operation("g:GetStatement", statement, admit=require_statements),
 ]
