@@ -50,15 +50,15 @@ def client_options(command: Command) -> Command:
 def selection_options(command: Command) -> Command:
     """Gives the command a `selection` of the history."""
 
-    @_filter("--job", help="Only this JobId. Repeat any filter to mean any of its values.")
-    @_filter("--user", help="Only this UserName.")
-    @_filter("--project", help="Only this ProjectName.")
-    @_filter("--source", help="Only this Source.")
-    @_filter("--queue", help="Only this Queue.")
-    @_filter("--host", help="Only runs on this host.")
-    @_filter("--cluster", help="Only this Cluster, or this Source where a run has no Cluster.")
-    @_filter("--unit", help="Only the projects of this unit, and of those below it.")
-    @_filter("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
+    @filter_option("--job", help="Only this JobId. Repeat any filter to mean any of its values.")
+    @filter_option("--user", help="Only this UserName.")
+    @filter_option("--project", help="Only this ProjectName.")
+    @filter_option("--source", help="Only this Source.")
+    @filter_option("--queue", help="Only this Queue.")
+    @filter_option("--host", help="Only runs on this host.")
+    @filter_option("--cluster", help="Only this Cluster, or this Source where a run has no Cluster.")
+    @filter_option("--unit", help="Only the projects of this unit, and of those below it.")
+    @filter_option("--status", type=click.Choice(["completed", "failed", "aborted"], case_sensitive=False))
     @click.option("--since", metavar="DATE", callback=parsed_by(_bound), help="From then on. Records go by EndTime.")
     @click.option("--until", metavar="DATE", callback=parsed_by(_bound), help="Before then.")
     @zone_option("Instead of the site's zone.")
@@ -93,7 +93,7 @@ site_option = click.option(
 )
 
 
-def _filter(name: str, **settings: Any) -> Callable[[Command], Command]:
+def filter_option(name: str, **settings: Any) -> Callable[[Command], Command]:
     def one_or_several(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> Any:
         # An unset variable in a script must not select everything.
         if not all(map(str.strip, given)):

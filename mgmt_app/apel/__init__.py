@@ -1,0 +1,1 @@
+"""The history as the messages that APEL's repository takes."""
