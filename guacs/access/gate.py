@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Future
 from functools import partial
+from typing import TYPE_CHECKING
 
 from authz.context import Decision, Result
 from guacs.access.audit import AuditLog
@@ -15,8 +17,13 @@ from guacs.access.settings import AccessSettings
 from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import AccessDenied, InvalidValue
 from guacs.protocol.view import Action, Grant, View
+from guacs.runtime.toml_file import located
+from guacs.settings import SETTINGS_FILE
 from guacs.site import Site
 from guacs.store.database import Database
+
+if TYPE_CHECKING:
+    from guacs.access.callers.sign_on import SignOn
 
 _log = logging.getLogger(__name__)
 
@@ -30,14 +37,19 @@ class Gate:
     def __init__(self, site: Site) -> None:
         settings = site.settings("access", AccessSettings)
         self._database = site.database
+        self.issuers = [each.issuer for each in settings.oidc]
         self._decider = decider_for(site.policies, settings)
-        self._directory = Directory(site.database, settings.trusted_proxies)
+        self._directory = Directory(site.database, settings.trusted_proxies, _sign_on(site, settings))
         self._cache: tuple[object, dict[tuple[Caller, Ask], View]] = (None, {})
         self._reported: set[str] = set()
         self.audit = AuditLog(site.database)
 
     def identify(self, credentials: Credentials) -> Caller:
         return self._directory.identify(credentials)
+
+    def renewal_of_keys(self, token: str) -> Future[None] | None:
+        """Where a bearer token's issuer is being asked for its keys, `identify` should wait for this."""
+        return self._directory.renewal_of_keys(token)
 
     def caller_named(self, name: str) -> Caller | None:
         return self._directory.named(name)
@@ -108,6 +120,18 @@ class Gate:
             self._reported.add(report)
             _log.warning("%s", report)
         return _NOTHING
+
+
+def _sign_on(site: Site, settings: AccessSettings) -> "SignOn | None":
+    if not settings.oidc:
+        return None
+    # Other sites never load the cryptography.
+    from guacs.access.callers.registry import checked_roles
+    from guacs.access.callers.sign_on import SignOn
+
+    with located(f"{site.folder / SETTINGS_FILE}: [[access.oidc]]"):
+        checked_roles(site, [role for each in settings.oidc for role in each.every_role])
+        return SignOn(settings.oidc)
 
 
 def view_from(grants: tuple[Grant, ...], caller: Caller, database: Database) -> View:

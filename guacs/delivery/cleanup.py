@@ -4,7 +4,9 @@ import time
 
 from guacs.access.gate import Gate
 from guacs.delivery.backlog import CURRENT_SECONDS, Backlog
+from guacs.protocol.disclosure import signed_on_user
 from guacs.protocol.events import Topic
+from guacs.protocol.subscriptions import Position, Subscription
 from guacs.store import subscriptions
 from guacs.store.database import Database
 from guacs.store.history import changelog, rewrites
@@ -34,9 +36,20 @@ class Cleanup:
             for each in pulled
             if (owner := self._gate.caller_named(each.owner))
         }
+        positions = self._past_the_backlog([each for each in pulled if signed_on_user(each.owner)]) | positions
         if positions:
             with self._database.write() as connection:
                 subscriptions.move(connection, positions)
+
+    def _past_the_backlog(self, pulled: list[Subscription]) -> dict[str, Position]:
+        """For owners whose roles come with each token, so that we cannot tell which old messages were theirs."""
+        if not pulled:
+            return {}
+        with self._database.read() as connection:
+            after = min(each.position.cursor for each in pulled)
+            last = changelog.last_before(connection, int(time.time() - self._backlog.seconds), after)
+        behind = (each for each in pulled if each.position.cursor < last)
+        return {each.id: Position(last, each.position.sequence + 1, after_gap=True) for each in behind}
 
     def _prune(self) -> None:
         """A passing event is kept while it is current, and then only for a subscriber to its topic who is behind."""

@@ -41,6 +41,8 @@ class Call:
     def identify(self, username: str | None = None, password: str | None = None) -> None:
         """By the connection's credentials, and by those that the message itself carries."""
         self.caller = self.context.gate.identify(replace(self._credentials, username=username, password=password))
+        if self.caller.rejection:
+            raise AccessDenied(self.caller.rejection)
 
     @property
     def is_known(self) -> bool:

@@ -7,7 +7,7 @@ from guacs.protocol.capacity import NodeCapacity
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, quoted
 from guacs.protocol.events import Checkpoint, Event, Reading, Receipt, Topic
 from guacs.protocol.notifications import TOPICS
-from guacs.protocol.record import FIELDS, Record
+from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.view import Action, View
 from guacs.store.history import checkpoints
 from guacs.store.history.ingest import store_events
@@ -80,7 +80,8 @@ def _authorised(call: Call, values: Collection[Value]) -> tuple[list[Event], lis
             continue
         _check_granted(view, topic, value)
         try:
-            events.append(Event(_TOPICS[topic], value if value.source else value._replace(source=call.caller.name)))
+            named = value if value.source else value._replace(source=FIELD["Source"].parse(call.caller.name))
+            events.append(Event(_TOPICS[topic], named))
         except InvalidValue as error:
             raise InvalidEvent(index, str(error)) from None
         indexes.append(index)

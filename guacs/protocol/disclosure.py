@@ -7,6 +7,16 @@ from guacs.protocol.record import FIELD
 from guacs.protocol.view import Action, View
 
 ANONYMOUS = "anonymous"  # every unknown caller; no registered one may have this name
+SIGNED_ON = "oidc:"  # begins the name of everyone who came by single sign-on, and of no caller that is added
+
+
+def signed_on_name(issuer: str, user: str) -> str:
+    """An issuer's address has no #, so no two people share a name."""
+    return f"{SIGNED_ON}{issuer}#{user}"
+
+
+def signed_on_user(caller: str) -> str | None:
+    return caller.partition("#")[2] if caller.startswith(SIGNED_ON) else None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from starlette.routing import Route
 from guacs.operations import status
 from guacs.operations.context import Context
 from guacs.protocol.errors import AccessDenied, GuacsError
+from guacs.service import sign_on
 from guacs.service.api.routes import ApiRoutes
 from guacs.service.intake import Intake
 from guacs.service.soap.routes import SoapRoutes
@@ -30,12 +31,15 @@ def application(context: Context) -> Starlette:
         return PlainTextResponse("ok\n")
 
     def metrics(request: Request) -> Response:
+        call = intake.call(request)
         try:
-            call = intake.call(request)
             call.identify()
             return Response(status.metrics(call), media_type=CONTENT_TYPE_LATEST)
         except GuacsError as error:
+            if call.caller.rejection:
+                return PlainTextResponse(f"{error}\n", 401, sign_on.CHALLENGE)
             return PlainTextResponse(f"{error}\n", 403 if isinstance(error, AccessDenied) else 503)
 
     interfaces = [*SoapRoutes(intake).routes, *ApiRoutes(intake).routes]
-    return Starlette(routes=[*interfaces, Route("/healthz", health), Route("/metrics", metrics)])
+    others = [sign_on.issuers_route(context), Route("/healthz", health), Route("/metrics", metrics)]
+    return Starlette(routes=[*interfaces, *others], middleware=sign_on.middleware(context))

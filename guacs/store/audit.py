@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Index, Table, delete, literal, or_, select, update
 
+from guacs.protocol.disclosure import signed_on_user
 from guacs.store.database import Database
 from guacs.store.dialects import contains
 from guacs.store.snapshots import ROWS_PER_PAGE, Page, read_rows
@@ -117,6 +118,8 @@ def expire(connection: Connection, before: datetime) -> int:
 
 
 def scrubbed(entry: Entry, clean: Callable[[str], str]) -> Entry:
+    if (user := signed_on_user(entry.caller)) and clean(user) != user:
+        entry = entry._replace(caller=clean(entry.caller), address=None)
     return entry._replace(request=clean(entry.request), refusal=entry.refusal and clean(entry.refusal))
 
 

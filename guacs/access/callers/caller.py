@@ -28,7 +28,8 @@ class Credentials:
 class Caller:
     """`projects` are those that its user leads.
 
-    `address` and `unrecognised` (what it showed in vain) belong to one request, and do not tell callers apart.
+    `address`, `unrecognised` (what it showed in vain) and `rejection` (what was wrong with its signed token) belong to
+    one request, and do not tell callers apart.
     """
 
     name: str = ANONYMOUS
@@ -38,6 +39,7 @@ class Caller:
     address: str | None = field(default=None, compare=False)
     unrecognised: str | None = field(default=None, compare=False)
     projects: tuple[str, ...] = ()
+    rejection: str | None = field(default=None, compare=False)
 
     @property
     def is_anonymous(self) -> bool:

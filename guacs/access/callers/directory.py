@@ -2,17 +2,22 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import TYPE_CHECKING
 
 from guacs.access.callers.caller import Caller, Credentials
-from guacs.access.callers.tokens import digest
+from guacs.access.callers.tokens import bearer_in, digest, is_signed
 from guacs.access.settings import parse_network
 from guacs.protocol.disclosure import ANONYMOUS
-from guacs.protocol.errors import quoted
+from guacs.protocol.errors import AccessDenied, quoted
 from guacs.store import callers, projects
 from guacs.store.callers import Registration
 from guacs.store.database import Database
+
+if TYPE_CHECKING:
+    from guacs.access.callers.sign_on import SignOn
 
 
 class _Edition:
@@ -28,18 +33,26 @@ class _Edition:
 
 
 class Directory:
-    def __init__(self, database: Database, trusted_proxies: Iterable[str] = ()) -> None:
-        self._database = database
+    def __init__(
+        self, database: Database, trusted_proxies: Iterable[str] = (), sign_on: "SignOn | None" = None
+    ) -> None:
+        self._database, self._sign_on = database, sign_on
         self._proxies = [parse_network(proxy) for proxy in trusted_proxies]
         self._probe = callers.EditionProbe(database)
         self._lease = (_Edition("", (), {}), 0.0)
 
     def identify(self, credentials: Credentials) -> Caller:
         address, known = self._sender(credentials), self._current()
+        token = bearer_in(credentials.headers.get("authorization", ""))
+        if self._sign_on and token and is_signed(token):
+            return _signed_on(self._sign_on, known, token, address)
         found = _recognise(known, credentials, address)
         if isinstance(found, Registration):
             return caller_of(found, known.led, address)
         return Caller(address=address, unrecognised=found)
+
+    def renewal_of_keys(self, token: str) -> Future[None] | None:
+        return self._sign_on.renewal(token) if self._sign_on and is_signed(token) else None
 
     def named(self, name: str) -> Caller | None:
         if name == ANONYMOUS:
@@ -84,16 +97,26 @@ def caller_of(registration: Registration, led: Mapping[str, tuple[str, ...]], ad
     )
 
 
+def _signed_on(sign_on: "SignOn", known: _Edition, token: str, address: str | None) -> Caller:
+    try:
+        person = sign_on.person(token)
+        if person.name in known.by_name:  # added before such names were kept apart
+            raise AccessDenied("the token is refused: a listed caller has its name")
+    except AccessDenied as error:
+        return Caller(address=address, unrecognised="the token", rejection=str(error))
+    return caller_of(person, known.led, address)
+
+
 def _recognise(known: _Edition, credentials: Credentials, address: str | None) -> Registration | str | None:
     """The caller, or else what it showed in vain. A wrong token is never made up for by anything weaker."""
-    scheme, _, token = credentials.headers.get("authorization", "").strip().partition(" ")
-    if scheme.lower() == "bearer":
+    authorization = credentials.headers.get("authorization", "").strip()
+    if (token := bearer_in(authorization)) is not None:
         return known.by_digest.get(digest(token)) or "the token"
     if credentials.username is not None or credentials.password is not None:
         found = known.by_digest.get(digest(credentials.password or ""))
         is_right = found and found.name == (credentials.username or "").strip()
         return found if is_right else "the UsernameToken's pair of name and token"
-    shown = "the Authorization header, which must be `Bearer TOKEN`," if scheme else None
+    shown = "the Authorization header, which must be `Bearer TOKEN`," if authorization else None
     if credentials.certificate:
         from guacs.access.callers.subjects import (
             subject_of,  # sites without client certificates never load cryptography

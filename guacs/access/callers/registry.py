@@ -19,7 +19,7 @@ from guacs.access.checks import roles_in
 from guacs.access.settings import AccessSettings, parse_network
 from guacs.access.tools.review import handicaps
 from guacs.access.tools.upgrading import pending
-from guacs.protocol.disclosure import ANONYMOUS
+from guacs.protocol.disclosure import ANONYMOUS, SIGNED_ON
 from guacs.protocol.errors import GuacsError, InvalidValue, quoted, suggestion
 from guacs.protocol.record import FIELD
 from guacs.site import Site
@@ -36,6 +36,8 @@ def add(site: Site, name: str, *, with_token: bool = True, **details: Any) -> st
         raise InvalidValue(f"a caller's name is one line of 1 to {_MAX_NAME} characters, unlike {quoted(name)}")
     if name.casefold() == ANONYMOUS:
         raise InvalidValue(f"the name {ANONYMOUS} stands for every unknown caller; choose another")
+    if name.casefold().startswith(SIGNED_ON):
+        raise InvalidValue(f"names that begin with {SIGNED_ON} are those of single sign-on; choose another")
     token = new_token() if with_token else None
     cleaned = _cleaned(site, details)
     registration = Registration(name, token_digest=token and digest(token), **cleaned)
@@ -119,11 +121,11 @@ def _cleaned(site: Site, details: dict[str, Any]) -> dict[str, Any]:
     if "login" in details:
         cleaned["login"] = FIELD["UserName"].parse(details["login"])
     if "roles" in details:
-        cleaned["roles"] = _roles(site, details["roles"])
+        cleaned["roles"] = checked_roles(site, details["roles"])
     return cleaned
 
 
-def _roles(site: Site, typed: Iterable[str]) -> tuple[str, ...]:
+def checked_roles(site: Site, typed: Iterable[str]) -> tuple[str, ...]:
     roles = tuple(dict.fromkeys(role for text in typed for role in re.split(r"\s*,\s*", text.strip())))
     if site.settings("access", AccessSettings).decision_point:
         return roles  # the policies are elsewhere

@@ -5,7 +5,7 @@ import re
 import secrets
 
 _PREFIX = "guacs_"
-_TOKEN = re.compile(rf"{_PREFIX}[\w-]{{30,}}")
+_TOKEN = re.compile(rf"{_PREFIX}[\w-]{{30,}}|\beyJ[\w-]{{10,}}\.[\w.-]{{10,}}")  # or a JSON Web Token
 
 
 def new_token() -> str:
@@ -14,6 +14,16 @@ def new_token() -> str:
 
 def digest(token: str) -> str:
     return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+
+
+def bearer_in(authorization: str) -> str | None:
+    scheme, _, token = authorization.strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def is_signed(token: str) -> bool:
+    """By its look alone. A token of the site's own has no dot."""
+    return "." in token
 
 
 def without_tokens(text: str) -> str:

@@ -12,6 +12,7 @@ from guacs.protocol.errors import GuacsError
 from guacs.protocol.subscriptions import PULL_POINTS, SUBSCRIPTIONS
 from guacs.protocol.wire.soap import SOAP_1_1, SOAP_1_2
 from guacs.service.intake import PATH, Intake
+from guacs.service.sign_on import CHALLENGE
 from guacs.service.soap.application import SoapServer
 from guacs.service.soap.description import wsdl
 from guacs.service.soap.exchange import Exchange
@@ -46,6 +47,8 @@ class SoapRoutes:
             return StreamingResponse(intake.stream(call, chunks), media_type=content_type)
         if exchange.status == 200:
             call.finish()
+        if call.caller.rejection:
+            return Response(next(chunks), 401, CHALLENGE, content_type)
         return Response(next(chunks), exchange.status, media_type=content_type)
 
     def _accept(self, exchange: Exchange, body: bytes, charset: str | None) -> tuple[Any, Iterator[bytes] | None]:

@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass
 
 from sqlalchemy import Connection, Text, func, or_, select
 
+from guacs.protocol.disclosure import SIGNED_ON, signed_on_user
 from guacs.protocol.record import Record
 from guacs.store import audit, callers, projects
 from guacs.store.bank import erasure as bank_erasure
@@ -19,7 +20,16 @@ from guacs.store.history.amendments import open_runs_of
 from guacs.store.history.runs import RECORD_COLUMNS
 from guacs.store.monitoring import executions
 from guacs.store.rows import from_row, to_seconds
-from guacs.store.tables import forgotten, forgotten_runs, forgotten_words, history, metadata
+from guacs.store.tables import (
+    forgotten,
+    forgotten_runs,
+    forgotten_words,
+    history,
+    metadata,
+    pull_points,
+    source_writers,
+    subscriptions,
+)
 
 _BETWEEN_PARTS_OF_A_SUBJECT = re.compile(r"[/,]\s*(?=\w+=)")
 
@@ -94,7 +104,15 @@ def _own_callers(connection: Connection, names: list[str], logins: set[str]) -> 
 
     subjects = list(map(parts, names))
     everyone = callers.registrations(connection).values()
-    return [each.name for each in everyone if each.login in logins or any(parts(s) in subjects for s in each.subjects)]
+    own = [each.name for each in everyone if each.login in logins or any(parts(s) in subjects for s in each.subjects)]
+    return own + sorted(name for name in _signed_on(connection) if signed_on_user(name) in logins)
+
+
+def _signed_on(connection: Connection) -> set[str]:
+    """Those who came by single sign-on are in no list, and are known only by what they left."""
+    columns = (audit.audit.c.caller, subscriptions.c.owner, pull_points.c.owner, source_writers.c.caller)
+    asked = (select(column).where(column.startswith(SIGNED_ON)).distinct() for column in columns)
+    return {name for statement in asked for name in connection.scalars(statement)}
 
 
 def forget(database: Database, name: str) -> str:
