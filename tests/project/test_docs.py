@@ -1,17 +1,21 @@
 """The manual, followed as it is written."""
 
+import csv
+import gzip
 import importlib
 import os
 import re
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from guacs.cli import main
 from guacs.protocol.record import FIELDS
-from tests.support.needs import CHECKOUT, programs
+from tests.support.needs import CHECKOUT, programs, shared
 from tests.support.postgresql import free_port
 
 DOCS = CHECKOUT / "docs"
@@ -101,3 +105,30 @@ def test_every_path_that_a_page_names_exists(page):
     folders = r"authz|benchmarks|examples|guacs|mgmt_app|publishers|schemas|tests|\.ci"
     paths = re.findall(rf"`((?:{folders})/[\w./-]*)`", page.read_text())
     assert [path for path in paths if not (CHECKOUT / path).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_banks_guide_bills_a_month_of_a_real_log(tmp_path):
+    programs("bash")
+    log, port = shared("traces/KTH-SP2-1996-2.1-cln.swf.gz"), free_port()
+    (tmp_path / log.name).symlink_to(log)
+    [steps] = [each for each in blocks(DOCS / "bank.md", "sh") if log.name in each]
+    shell(
+        f"export GUACS_URL=http://127.0.0.1:{port}/guacs\n" + steps.replace("serve &", f"serve --port {port} &"),
+        tmp_path,
+    )
+
+    # From the log's own columns, in seconds since its start
+    since, until = (
+        datetime(1996, month, 1, tzinfo=ZoneInfo("Europe/Stockholm")).timestamp() - 843480031 for month in (10, 11)
+    )
+    core_hours = 0
+    for line in gzip.decompress(log.read_bytes()).decode().splitlines():
+        if line.strip() and not line.startswith(";"):
+            job, submit, wait, length, cores = map(int, line.split()[:5])
+            if job != 17 and cores > 0:
+                core_hours += cores * max(0, min(submit + wait + length, until) - max(submit + wait, since)) / 3600
+    lines = list(csv.DictReader((tmp_path / "1996-10.csv").read_text().splitlines()))
+    assert sum(float(line["CoreHours"]) for line in lines) == pytest.approx(core_hours, abs=0.001)
+    assert sum(float(line["Amount"]) for line in lines) == pytest.approx(0.35 * core_hours, abs=0.01 * len(lines))
+    assert "A node failed" in (tmp_path / "1996-10-project-14.html").read_text()

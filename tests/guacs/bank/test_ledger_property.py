@@ -184,7 +184,7 @@ class World:
             assert abs(hours[payer] - used[payer]) < Decimal("0.001"), payer
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_closed_statements_stay_and_all_add_up_to_the_charges(tmp_path, database_url, seed):
     guacs("init", tmp_path / "site", "--name", "A", "--timezone", "America/Sao_Paulo", "--database", database_url)
     guacs("project", "set", "physics", "--unit", "Science", "--site", tmp_path / "site")

@@ -82,6 +82,7 @@ def test_a_mistake_gets_a_fault_that_names_it(service, operation, content, words
         "<g:SummarizeUsage><g:GroupBy>host</g:GroupBy></g:SummarizeUsage>",
         "<g:GetRunningJobs/>",
         "<g:GetChanges/>",
+        "<g:GetStatement><g:Month>2026-03</g:Month></g:GetStatement>",
     ],
 )
 def test_each_reply_fits_our_schema(service, request_):
