@@ -21,7 +21,7 @@ from guacs.protocol.wire.soap import GENERATIONS
 from guacs.query.message_filter import MessageFilter
 from guacs.store.database import Database
 from guacs.store.history import changelog
-from guacs.store.history.changelog import LogEntry
+from guacs.store.history.changelog import LogEntry, Page
 
 _CACHED_PAGES = 16
 # Short, because `guacs forget` rewrites the log from another process
@@ -91,6 +91,11 @@ class Backlog:
         fields = frozenset[str]().union(*(view.fields for _, view in views))
         return Batch(start if messages else end, messages, end, fields)
 
+    def offer(self, page: Page) -> None:
+        """What was just committed, so that nobody has to read it back."""
+        with self._lock:
+            self._pages.append(_Page(*page))
+
     def current(self, topic: str, view: View) -> Content | None:
         since = 0 if topic in changelog.END_TOPICS else int(time.time()) - CURRENT_SECONDS
         contents = (self._content(entry, view) for entry in changelog.newest_first(self._database, topic, since))
@@ -118,7 +123,7 @@ class Backlog:
             for page in self._pages:
                 if page.after <= cursor < page.last:
                     return page
-            self._pages.append(page := _Page(cursor, *changelog.to_notify(self._database, cursor)))
+            self._pages.append(page := _Page(*changelog.to_notify(self._database, cursor)))
             return page
 
     def _content(self, entry: LogEntry, view: View) -> Content | None:

@@ -4,18 +4,21 @@ import logging
 import ssl
 import threading
 import time
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter
+from sqlalchemy import Connection
 
 from guacs.access.gate import Gate
 from guacs.delivery.backlog import Backlog
 from guacs.delivery.sender import Sender, SenderContext
 from guacs.delivery.settings import NotificationSettings
 from guacs.protocol.errors import ServiceUnavailable
-from guacs.protocol.subscriptions import Position
+from guacs.protocol.subscriptions import Position, Subscription
 from guacs.store import subscriptions
 from guacs.store.database import Database
 from guacs.store.history import changelog
+from guacs.store.history.changelog import Page
 from guacs.store.sender_lock import SenderLock
 
 logger = logging.getLogger(__name__)
@@ -27,6 +30,15 @@ _SAVE_SECONDS = 0.5
 _SHUTDOWN_SECONDS = 2
 # After a commit, more are likely to follow for this long.
 _BUSY_SECONDS = 0.5
+# Up to these, a request hands its changes straight to the senders. Beyond, that would slow the writers' turn.
+MAX_HANDED_EVENTS, _MAX_HANDED_SENDERS = 20, 20
+
+
+class News(NamedTuple):
+    """A transaction's changes, and the subscriptions as they stood in it."""
+
+    page: Page
+    subscriptions: list[Subscription]
 
 
 class Dispatcher(threading.Thread):
@@ -55,10 +67,20 @@ class Dispatcher(threading.Thread):
         self._awake = threading.Event()
         self._stopping = False
 
-    def wake(self) -> None:
+    def news(self, connection: Connection, page: Page) -> News | None:
+        """Asked within the transaction that logged the page."""
+        return News(page, subscriptions.live(connection)) if 0 < len(self._senders) <= _MAX_HANDED_SENDERS else None
+
+    def wake(self, news: News | None = None) -> None:
         """Something was committed."""
         self._context.throttle.busy_until = time.monotonic() + _BUSY_SECONDS
-        self._awake.set()
+        if news is None:
+            self._awake.set()
+            return
+        self._context.backlog.offer(news.page)
+        for subscription in news.subscriptions:
+            if sender := self._senders.get(subscription.id):
+                sender.update(subscription, news.page.last)
 
     def stop(self) -> None:
         self._stopping = True

@@ -65,14 +65,17 @@ class Sender(threading.Thread):
         super().__init__(name=f"sender-{subscription.id}", daemon=True)
         self.position = subscription.position
         self._context, self._subscription, self._head = context, subscription, head
+        self._updating = threading.Lock()
         self._news, self._stopped = threading.Event(), threading.Event()
         self._pool = urllib3.PoolManager(retries=False, timeout=context.timeout, ssl_context=context.tls)
 
     def update(self, subscription: Subscription, head: int) -> None:
         """Both come from one snapshot, so nothing that was published after a pause can be sent."""
-        has_news = not subscription.paused and head > self.position.cursor
-        self._subscription, self._head = subscription, head
-        if has_news:
+        with self._updating:
+            if head < self._head:  # overtaken by another thread's snapshot
+                return
+            self._subscription, self._head = subscription, head
+        if not subscription.paused and head > self.position.cursor:
             self._news.set()
 
     def stop(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from guacs.delivery.dispatcher import MAX_HANDED_EVENTS
 from guacs.operations.call import Call
 from guacs.protocol.capacity import NodeCapacity
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, quoted
@@ -10,6 +11,7 @@ from guacs.protocol.notifications import TOPICS
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.view import Action, View
 from guacs.store.history import checkpoints
+from guacs.store.history.changelog import Page
 from guacs.store.history.ingest import store_events
 from guacs.store.monitoring.capacities import store_capacities
 
@@ -35,6 +37,7 @@ def publish(
     context, receipt = call.context, Receipt()
     context.limits.check_batch(len(values), "events")
     events, indexes, capacities = _authorised(call, values)
+    pages: list[Page] = []
     with context.database.write() as connection:
         if checkpoint:
             checkpoint.is_lost = checkpoints.is_lost(connection, checkpoint)
@@ -48,6 +51,7 @@ def publish(
                     notify=notify,
                     price=context.price,
                     reading=reading,
+                    on_logged=pages.append if len(events) <= MAX_HANDED_EVENTS and not capacities else None,
                 )
             except InvalidEvent as error:
                 raise InvalidEvent(indexes[error.index], error.cause) from None
@@ -55,7 +59,8 @@ def publish(
             store_capacities(connection, capacities, notify=notify)
         if checkpoint:
             checkpoint.mark, checkpoint.since = checkpoints.current_mark(connection), None
-    context.dispatcher.wake()
+        news = context.dispatcher.news(connection, pages[0]) if pages else None
+    context.dispatcher.wake(news)
     context.metrics.events.inc(len(values))
     for result in ("added", "corrected", "unchanged"):
         context.metrics.records.labels(result).inc(getattr(receipt, result))

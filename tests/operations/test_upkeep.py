@@ -96,7 +96,7 @@ def tidied_log(database, topics):
         subscriptions.add(connection, Subscription("s", "partner", Terms("http://dead", "", topics), Position(0)))
         connection.execute(update(changes).values(time=changes.c.time - 7200))
     Cleanup(database, None, SimpleNamespace(seconds=72 * 3600)).run()
-    entries, _ = changelog.to_notify(database, 0)
+    entries = changelog.to_notify(database, 0).entries
     return [(entry.topic, entry.whole_new.job_id, entry.whole_new.disk) for entry in entries]
 
 

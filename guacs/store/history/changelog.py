@@ -50,6 +50,14 @@ class LogEntry(NamedTuple):
         return None if old == new else (old, new)
 
 
+class Page(NamedTuple):
+    """The entries that subscribers are told of, from those with ids above `after` and up to `last`."""
+
+    after: int
+    entries: list[LogEntry]
+    last: int
+
+
 class Cursor(NamedTuple):
     """A copy is told of the runs from before it `began` as they are now: not their old values, nor deleted ones."""
 
@@ -71,13 +79,12 @@ def epoch(database: Database, view: View) -> int:
     return int(row.restored + row.renamings + (row.erasures if any(grant.rows for grant in view.grants) else 0))
 
 
-def to_notify(database: Database, after: int) -> tuple[list[LogEntry], int]:
-    """A page of entries that subscribers are told of, and the id that it reaches."""
+def to_notify(database: Database, after: int) -> Page:
     with database.read() as connection:
         last = head(connection)
         rows = connection.execute(_TO_NOTIFY, {"after": after, "last": last}).all()
     entries = [_entry(row) for row in rows]
-    return entries, entries[-1].id if len(entries) == PAGE else max(last, after)
+    return Page(after, entries, entries[-1].id if len(entries) == PAGE else max(last, after))
 
 
 def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntry]:

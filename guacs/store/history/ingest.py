@@ -1,7 +1,7 @@
 """Store events. History, open runs and the change log change in one transaction."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -18,6 +18,7 @@ from guacs.store.database import Database
 from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
 from guacs.store.history import rewrites, sources
 from guacs.store.history.aliases import Aliases, anonymised
+from guacs.store.history.changelog import LogEntry, Page
 from guacs.store.history.edits import Edits, Pricing, StoredRun, open_key
 from guacs.store.history.runs import RECORD_COLUMNS
 from guacs.store.rows import from_json, from_row, to_json, to_row, to_seconds
@@ -52,6 +53,7 @@ def store_events(
     notify: bool = True,
     price: Pricing | None = None,
     reading: Reading | None = None,
+    on_logged: Callable[[Page], None] | None = None,
 ) -> Receipt:
     """Apply events, which all have a Source, in order. The site's own commands are no caller, and claim no Source."""
     names = {str(event.record.source) for event in events}
@@ -61,7 +63,7 @@ def store_events(
     events = _without_forgotten(connection, database, events)
     with editing(connection, notify=notify, price=price, reading=reading) as edits:
         load(connection, edits, events, names)
-        receipt = edits.receipt
+        receipt, before = edits.receipt, edits.last_change
         for index, event in enumerate(events):
             try:
                 finished = edits.apply(event)
@@ -75,7 +77,19 @@ def store_events(
                     cause = f"WallTime {finished.wall_time:.0f} s on {width} Processors or Gpus"
                     raise InvalidEvent(index, f"{cause} is above the limit of {_MAX_CORE_HOURS:,} hours")
         edits.drop_round_trips()
+    if on_logged and notify and edits.entries:
+        on_logged(Page(before, _to_notify(edits), edits.last_change))
     return receipt
+
+
+def _to_notify(edits: Edits) -> list[LogEntry]:
+    """Just as the change log would give them."""
+    now = int(time.time())
+    return [
+        LogEntry(each.id, each.topic, now, from_row(to_row(each.new)), each.old and from_row(to_row(each.old)))
+        for each in edits.entries
+        if each.new
+    ]
 
 
 def _without_forgotten(connection: Connection, database: Database, events: Sequence[Event]) -> Sequence[Event]:

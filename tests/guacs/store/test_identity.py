@@ -37,7 +37,7 @@ def running(database):
 
 
 def notified(database):
-    return changelog.to_notify(database, 0)[0]
+    return changelog.to_notify(database, 0).entries
 
 
 def test_every_field_comes_back_as_it_went_in(database):
@@ -154,3 +154,19 @@ def test_a_long_history_is_read_whole_and_in_order_in_both_directions(database):
     assert len(keys) == 2500
     backwards = runs.records(database, Scope(WHOLE_VIEW), newest_first=True, offset=5, limit=2100)
     assert [(record.end_time, record.job_id) for record in backwards] == keys[::-1][5:2105]
+
+
+def test_the_page_that_is_handed_to_senders_is_what_the_change_log_has(database):
+    requests = [
+        [event("JobStarted", start_time=at(0), user_name="alice"), event("JobCurrentStatus", cpu_time=0.25)],
+        [event("JobStarted", start_time=at(0), queue="short"), event("JobFailed", end_time=at(5), wall_time=300)],
+        [ended(2, charge=None), ended(2, charge=None, processors=8), ended(3)],
+        [ended(3), ended(3, gpus=2), ended(3), ended(4)],
+    ]
+    for events in requests:
+        pages = []
+        store(database, *events, price=lambda record: Decimal("1.50"), on_logged=pages.append)
+        [handed] = pages
+        read = changelog.to_notify(database, handed.after)
+        assert handed.last == read.last
+        assert [each._replace(time=0) for each in handed.entries] == [each._replace(time=0) for each in read.entries]
