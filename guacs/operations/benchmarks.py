@@ -1,6 +1,7 @@
 """Tell how fast the clusters' cores are."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
+from zoneinfo import ZoneInfo
 
 from guacs.operations.call import Call
 from guacs.operations.history import require_history
@@ -21,11 +22,13 @@ def get_benchmarks(call: Call) -> list[Benchmark]:
     with call.context.database.read() as connection:
         entries = installations(connection)
     benchmarks = [
-        Benchmark(
-            each.cluster, each.since and datetime.combine(each.since, time(), zone).astimezone(UTC), each.hepscore
-        )
+        Benchmark(each.cluster, _start(each.since, zone) if each.since else None, each.hepscore)
         for each in entries
         if each.hepscore is not None and each.cluster in seen
     ]
     call.records = len(benchmarks)
     return benchmarks
+
+
+def _start(day: date, zone: ZoneInfo) -> datetime:
+    return datetime.combine(day, time(), zone).astimezone(UTC)

@@ -6,9 +6,9 @@ from decimal import Decimal
 from itertools import groupby
 
 from guacs.protocol.client import Client
-from guacs.protocol.errors import AccessDenied, counted
+from guacs.protocol.errors import AccessDenied, counted, quoted
 from guacs.protocol.record import Record
-from guacs.protocol.selection import Selection, zone_named
+from guacs.protocol.selection import Selection, choices, zone_named
 from mgmt_app.apel.jobs import Job, JobRecords, cluster_of, owner_of
 from mgmt_app.apel.normalising import Hepscores
 from mgmt_app.apel.spool import Spool
@@ -31,12 +31,14 @@ def fill(
         notes.append("Policy limits the runs that you see, and the messages count only those.")
     hepscores = Hepscores(client.benchmarks(), zone_named(disclosure.timezone)) if has_usage else None
     lacking, job_records = Counter[str](), JobRecords(site)
+    clusters = set[str | None]()
 
     def jobs() -> Iterator[Job]:
         for record in client.records(selection):
             assert record.end_time  # every view of the history shows it
+            clusters.add(cluster := cluster_of(record))
             # Sync messages have no use for a benchmark.
-            hepscore = hepscores.at(cluster_of(record), record.end_time) if hepscores else Decimal(0)
+            hepscore = hepscores.at(cluster, record.end_time) if hepscores else Decimal(0)
             if hepscore is not None:
                 lacking.update(_unknown(record) if has_usage else ())
                 yield Job(record, record.end_time, owner_of(record, vos), hepscore)
@@ -52,6 +54,8 @@ def fill(
                 spools[kind].add(entry)
     if hepscores:
         hepscores.require_all()
+    idle = (name for name in choices(selection.cluster) if name not in clusters)
+    notes += [f"No run of the cluster {quoted(name)} ended in those months." for name in idle]
     return notes + [f"{counted(runs, 'run')} with no {name} went as 0." for name, runs in lacking.items()]
 
 

@@ -128,7 +128,11 @@ def test_clusters_with_no_benchmark_are_named_and_nothing_leaves(site, tmp_path)
         assert "alpha" not in result.output
     assert not (tmp_path / "queue").exists()
     assert len(read(export(site, *MARCH, "--kind", "sync").stdout)[SYNC]) == 3
-    assert len(read(export(site, *MARCH, "--cluster", "alpha").stdout)[SUMMARY]) == 1
+    chosen = export(site, *MARCH, "--cluster", "alpha", "--cluster", "alhpa")
+    assert len(read(chosen.stdout)[SUMMARY]) == 1
+    assert chosen.stderr == 'No run of the cluster "alhpa" ended in those months.\n'
+    (tmp_path / "file").touch()
+    assert "file" in export(site, *MARCH, "--cluster", "alpha", "--outbox", tmp_path / "file", status=1).stderr
 
 
 def test_policy_decides_what_leaves(site):
