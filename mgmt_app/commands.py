@@ -1,6 +1,8 @@
 """`guacs query`, `watch`, `alerts` and `quota`."""
 
 import math
+import sys
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from guacs.protocol.errors import GuacsError, InvalidValue
-from guacs.runtime.options import client_options, output_option, selection_options
+from guacs.runtime.options import client_options, output_option, selection_options, where_option
 from guacs.runtime.signals import until_interrupted
 from mgmt_app.federation.options import end_with, federation_options
 
@@ -25,11 +27,18 @@ _FAILURE = 1
 @click.argument("xpath", required=False)
 @click.option("--limit", type=click.IntRange(0, 10**15), metavar="COUNT", help="Print no more than this.")
 @click.option("--newest-first", is_flag=True, help="Begin with the last run to end. Not with an XPATH.")
-@output_option("ur")
+@where_option
+@output_option("ur", "parquet")
 @selection_options
 @client_options
 def query(
-    client: "Client", selection: "Selection", xpath: str | None, limit: int | None, newest_first: bool, to: str
+    client: "Client",
+    selection: "Selection",
+    xpath: str | None,
+    limit: int | None,
+    newest_first: bool,
+    where: str | None,
+    to: str,
 ) -> None:
     """Print records of the history, or what an XPath finds.
 
@@ -38,11 +47,20 @@ def query(
     \b
       guacs query "//g:JobHistory[g:Status='failed']" --since 2026-03
       guacs query "count(//g:JobHistory)"
+      guacs query --since 2026 --to parquet > jobs.parquet
     """
     from guacs.tabular.output import write_records
     from mgmt_app.reports.query_results import print_results
 
-    if xpath is None:
+    selection = replace(selection, where=where)
+    if to == "parquet":
+        if xpath is not None:
+            raise click.UsageError("Parquet holds whole records, so an XPATH cannot go with it; use --where")
+        if sys.stdout.isatty():
+            raise click.UsageError("Parquet is not text; send it to a file, as in > jobs.parquet")
+        sys.stdout.buffer.writelines(client.parquet(selection, newest_first=newest_first, limit=limit))
+        sys.stdout.buffer.flush()
+    elif xpath is None:
         records = client.records(selection, newest_first=newest_first, limit=limit)
         # A refusal must come before any header is printed.
         write_records(chain(list(islice(records, 1)), records), to)

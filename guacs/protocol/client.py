@@ -22,6 +22,7 @@ from guacs.protocol.wire.changes import read_change_page, read_running_job
 from guacs.protocol.wire.connection import Connection
 from guacs.protocol.wire.disclosure import read_disclosure
 from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_receipt, reading_xml
+from guacs.protocol.wire.http_api import selection_parameters
 from guacs.protocol.wire.markup import Element, is_true, leaf, tag
 from guacs.protocol.wire.namespaces import LOG, XPATH_DIALECT, G
 from guacs.protocol.wire.records import event_xml, read_record, record_xml
@@ -139,6 +140,14 @@ class Client:
         options = leaf("g:NewestFirst", newest_first) + leaf("g:Offset", offset) + leaf("g:Limit", limit)
         request = tag("g:FindJobs", selection_xml(selection) + options)
         return map(read_record, self.connection.elements(JOB_HISTORY, request))
+
+    def parquet(
+        self, selection: Selection = EVERYTHING, *, newest_first: bool = False, limit: int | None = None
+    ) -> Iterator[bytes]:
+        """The same runs as the pieces of a Parquet file."""
+        options = {"newest-first": newest_first or None, "limit": limit}
+        given = [(name, str(value)) for name, value in options.items() if value is not None]
+        return self.connection.api("/jobs.parquet", selection_parameters(selection) + given)
 
     def summarize(
         self,

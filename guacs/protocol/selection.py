@@ -1,6 +1,7 @@
 """The filters that every reading of the history shares."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -84,6 +85,13 @@ EVERYTHING = Selection()
 
 def choices(value: Filter) -> tuple[str, ...]:
     return () if value is None else (value,) if isinstance(value, str) else tuple(value)
+
+
+def any_of(predicates: Sequence[str]) -> str | None:
+    """Repeated XPath predicates, as one."""
+    if not all(map(str.strip, predicates)):
+        raise InvalidValue("it is empty")
+    return " or ".join(f"({each})" for each in predicates) if predicates[1:] else next(iter(predicates), None)
 
 
 def zone_named(name: str) -> ZoneInfo:

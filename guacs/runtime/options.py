@@ -110,6 +110,17 @@ def _bound(text: str) -> Any:
     return parse_bound(text)
 
 
+def _any_of(predicates: tuple[str, ...]) -> str | None:
+    from guacs.protocol.selection import any_of
+
+    return any_of(predicates)
+
+
+def where_option(command: Command) -> Command:
+    meaning = 'Only runs that meet this, such as "g:Processors > 64".'
+    return click.option("--where", multiple=True, callback=parsed_by(_any_of), metavar="XPATH", help=meaning)(command)
+
+
 def _zone_name(text: str) -> str:
     from guacs.protocol.selection import zone_named
 

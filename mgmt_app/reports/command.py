@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from guacs.protocol.errors import InvalidValue
-from guacs.runtime.options import Command, output_option, parsed_by, selection_options
+from guacs.runtime.options import Command, output_option, parsed_by, selection_options, where_option
 from mgmt_app.federation.options import end_with, federation_options
 
 if TYPE_CHECKING:
@@ -49,12 +48,6 @@ def _measure(text: str) -> str:
     return measure_named(text)
 
 
-def _any_of(predicates: tuple[str, ...]) -> str | None:
-    if not all(map(str.strip, predicates)):
-        raise InvalidValue("it is empty")
-    return " or ".join(f"({each})" for each in predicates) if predicates[1:] else next(iter(predicates), None)
-
-
 def _repeatable(*names: str, parse: Callable[[Any], Any], **settings: Any) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=parsed_by(parse), **settings)
 
@@ -67,7 +60,7 @@ def _repeatable(*names: str, parse: Callable[[Any], Any], **settings: Any) -> Ca
 @click.option("--total", is_flag=True, help="End with the total of all the groups, shown or not.")
 @click.option("--count-at", type=click.Choice(["run", "end"], case_sensitive=False), default="run", show_default=True,
               help="Count usage while its run lasted, or wholly at its end.")  # fmt: skip
-@_repeatable("--where", parse=_any_of, metavar="XPATH", help='Only runs that meet this, such as "g:Processors > 64".')
+@where_option
 @output_option("html")
 @selection_options
 @federation_options

@@ -1,13 +1,12 @@
 """A site's HTTP API, as any program would call it."""
 
-import io
 import json
 from decimal import Decimal
 from urllib.parse import urlencode
 
 import urllib3
 
-from guacs.protocol.record import FIELD
+from guacs.protocol.record import FIELD, Record
 from guacs.tabular.record_json import records_json, rows_json
 
 
@@ -55,11 +54,20 @@ class Api:
             yield page["jobs"]
 
     def frame(self, **parameters):
-        import polars
-
         reply = self.request("/jobs.parquet", parameters)
         assert reply.status == 200, reply.data
-        return polars.read_parquet(io.BytesIO(reply.data))
+        return frame_of(reply.data)
+
+
+def frame_of(parquet):
+    import polars  # which takes a while, and starts threads
+
+    return polars.read_parquet(parquet)
+
+
+def records_in(parquet):
+    frame = frame_of(parquet) if isinstance(parquet, bytes) else parquet
+    return [Record._make(map(row.get, FIELD)) for row in frame.iter_rows(named=True)]
 
 
 def answer(reply):

@@ -1,11 +1,12 @@
-"""SOAP over HTTP to one service: credentials, time-outs, and faults as exceptions."""
+"""SOAP, or the HTTP API, to one service: credentials, time-outs, and faults as exceptions."""
 
 import logging
 import ssl
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from urllib.parse import urlencode
 
 import urllib3
 from lxml import etree
@@ -20,6 +21,7 @@ from guacs.protocol.errors import (
     printable,
 )
 from guacs.protocol.wire import markup
+from guacs.protocol.wire.http_api import PREFIX, read_problem
 from guacs.protocol.wire.markup import Element, local_name
 from guacs.protocol.wire.namespaces import GUACS, NOTIFICATION, PROPERTIES, SOAP11, G
 
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _ENVELOPE = f'<s:Envelope xmlns:s="{SOAP11}" xmlns:g="{GUACS}" xmlns:rp="{PROPERTIES}" xmlns:wsnt="{NOTIFICATION}">'
 _BODY = f"{{{SOAP11}}}Body"
+_SOAP_HEADERS = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '""'}
 _CHUNK_BYTES = 1 << 16
 _CONNECT_SECONDS = 10
 
@@ -46,7 +49,8 @@ class Connection:
         self.url = url
         self._skipped: set[str] = set()
         self._path = address.request_uri if address.path not in (None, "/") else "/guacs"
-        self._headers = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '""'}
+        self._api_path = (address.path or "").rstrip("/").removesuffix("/guacs") + PREFIX
+        self._headers: dict[str, str] = {}
         if token and (token := token.strip()):
             if not (token.isascii() and token.isprintable()):
                 raise InvalidValue("the token has characters that no token has; copy it again")
@@ -118,15 +122,25 @@ class Connection:
                     raise ServiceUnavailable(f"the reply from {self.url} was cut short: {error.msg}") from None
         yield from self.body_of(b"") if soap_body is None else soap_body[0]
 
+    def api(self, route: str, parameters: Sequence[tuple[str, str]] = (), body: bytes | None = None) -> Iterator[bytes]:
+        """The reply from a route of the HTTP API, as it arrives. A body is JSON, and is posted."""
+        path = f"{self._api_path}{route}?{urlencode(parameters, errors='replace')}".rstrip("?")
+        with self._request(path, body, {"Content-Type": "application/json"} if body else {}, self._problem) as response:
+            yield from response.stream(_CHUNK_BYTES)
+
+    def _reply(self, envelope: bytes) -> AbstractContextManager[urllib3.BaseHTTPResponse]:
+        return self._request(self._path, envelope, _SOAP_HEADERS, self._refusal)
+
     @contextmanager
-    def _reply(self, envelope: bytes) -> Iterator[urllib3.BaseHTTPResponse]:
+    def _request(
+        self, path: str, body: bytes | None, headers: dict[str, str], refusal: Callable[[int, bytes], GuacsError]
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        method, headers = "GET" if body is None else "POST", headers | self._headers
         try:
-            response = self._pool.urlopen(
-                "POST", self._path, body=envelope, headers=self._headers, redirect=False, preload_content=False
-            )
+            response = self._pool.urlopen(method, path, body, headers, redirect=False, preload_content=False)
             try:
                 if response.status != 200:
-                    raise self._refusal(response.status, response.read(1 << 20))
+                    raise refusal(response.status, response.read(1 << 20))
                 yield response
             finally:
                 response.close()  # drops the socket only if the reply was left unread
@@ -139,6 +153,14 @@ class Connection:
         if isinstance(cause, ssl.SSLCertVerificationError):
             return GuacsError(f"cannot trust {self.url}: {cause.verify_message}; give its CA's certificate with --ca")
         return ServiceUnavailable(f"cannot reach {self.url}: {getattr(cause, 'strerror', None) or cause}")
+
+    def _problem(self, status: int, reply: bytes) -> GuacsError:
+        if error := read_problem(self.url, status, reply):
+            return error
+        if status in (404, 405):
+            advice = "it may be older than 0.2.0, or behind a proxy that passes only SOAP on"
+            return ServiceFault("NoApi", f"{self.url} has no {self._api_path}; {advice}")
+        return self._refusal(status, reply)
 
     def _refusal(self, status: int, reply: bytes) -> GuacsError:
         try:

@@ -10,7 +10,6 @@ from guacs.operations.call import Call
 from guacs.service.api.parameters import Parameter, Schema
 from guacs.tabular.record_json import rows_json
 
-PREFIX = "/api/v1"
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from importlib.metadata import version
 
-from guacs.service.api.endpoint import JSON, PREFIX, Endpoint
+from guacs.protocol.wire.http_api import PREFIX, PROBLEM
+from guacs.service.api.endpoint import JSON, Endpoint
 from guacs.service.api.parameters import Parameter, Schema
-from guacs.service.api.problems import MEANINGS, PROBLEM
+from guacs.service.api.problems import MEANINGS
 from guacs.service.api.schemas import COMPONENTS, array, named
 
 

@@ -1,18 +1,21 @@
 """The parameters of a query string. They are the commands' options, without the dashes."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from urllib.parse import parse_qsl
 
 from guacs.protocol.errors import InvalidValue, LimitExceeded, quoted, suggestion
 from guacs.protocol.record import FIELD
-from guacs.protocol.selection import FIELD_OF_FILTER, MAX_CHOICES, Selection, parse_bound, zone_named
+from guacs.protocol.selection import FIELD_OF_FILTER, MAX_CHOICES, Selection, any_of, parse_bound, zone_named
 from guacs.protocol.wire.markup import storable
 
 Schema = Mapping[str, Any]
 
 _MAX_NUMBER = 10**15
+_LOST_PLUS = re.compile(r"(?<=:\d\d)(\.\d+)? (?=\d\d(:?\d\d)?$)")
 _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -87,6 +90,11 @@ def _filter(attribute: str, name: str) -> Parameter:
     return Parameter(attribute.replace("_", "-"), meaning, FIELD[name].parse, {"type": "string", **limits}, True)
 
 
+def _bound(text: str) -> datetime:
+    """In an address, the + of a time's offset stands for a space, unless the client has escaped it."""
+    return parse_bound(_LOST_PLUS.sub(r"\1+", text))
+
+
 def _text(*examples: str) -> Schema:
     return {"type": "string", "minLength": 1, "examples": examples}
 
@@ -100,8 +108,8 @@ _FILTERS = (
 )
 SELECTION = (
     *_FILTERS,
-    Parameter("since", "From this year, month, day or time on.", parse_bound, _text("2026-03")),
-    Parameter("until", "Before then.", parse_bound, _text("2026-03-31T14:00")),
+    Parameter("since", "From this year, month, day or time on.", _bound, _text("2026-03")),
+    Parameter("until", "Before then.", _bound, _text("2026-03-31T14:00")),
     Parameter("timezone", "Instead of the site's zone.", lambda name: zone_named(name).key, _text("UTC")),
     Parameter("where", "Only runs that meet this XPath predicate.", str, _text("g:Processors > 64"), repeats=True),
 )
@@ -109,11 +117,10 @@ SELECTION = (
 
 def selection_of(given: Mapping[str, Any]) -> Selection:
     filters = {each.name.replace("-", "_"): given[each.name] for each in _FILTERS if each.name in given}
-    predicates = given.get("where", ())
     return Selection(
         **{name: tuple(sorted(set(values))) for name, values in filters.items()},
         since=given.get("since"),
         until=given.get("until"),
         timezone=given.get("timezone"),
-        where=" or ".join(f"({each})" for each in predicates) if predicates[1:] else next(iter(predicates), None),
+        where=any_of(given.get("where", ())),
     )

@@ -10,11 +10,11 @@ from starlette.responses import Response
 from guacs.operations.call import Call
 from guacs.operations.errors import NotFound, StaleCursor
 from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, LimitExceeded, ServiceUnavailable
+from guacs.protocol.wire.http_api import PROBLEM
 from guacs.service.intake import TooManyRequests
 
 logger = logging.getLogger(__name__)
 
-PROBLEM = "application/problem+json"
 MEANINGS = {
     400: "A bad or unknown parameter, or a bad event",
     401: "No valid credential",

@@ -10,9 +10,10 @@ from starlette.types import Receive, Scope, Send
 
 from guacs.operations.call import Call
 from guacs.protocol.errors import quoted, suggestion
+from guacs.protocol.wire.http_api import PREFIX
 from guacs.service.api import bank, disclosure, endpoint, events, jobs, openapi, usage
 from guacs.service.api.downloads import Download, chunks_of
-from guacs.service.api.endpoint import JSON, PREFIX, Endpoint
+from guacs.service.api.endpoint import JSON, Endpoint
 from guacs.service.api.parameters import texts_of
 from guacs.service.api.problems import problem, refusal
 from guacs.service.intake import Intake

@@ -30,6 +30,7 @@ from guacs.protocol.wire.selection import selection_xml
 from guacs.protocol.wire.subscriber import Subscriber
 from guacs.site import Site as Folder
 from tests.guacs.access.editing import NINE, add_role
+from tests.support.api import Api
 from tests.support.histories import random_record
 from tests.support.records import at, ended, event
 from tests.support.site import Site, guacs
@@ -203,6 +204,45 @@ def test_what_is_outside_the_view_changes_no_reply_and_no_notification(pair, rol
     assert len(left["messages", None]) > 10
     assert sum("<g:JobId>" in left[request] for request in requests) > 12
     assert any(left[request].startswith(("AccessDenied", "ServiceFault")) for request in requests)
+
+
+def random_route(random):
+    filters = {"user": "bob", "queue": "short", "host": "n1", "source": "grid", "unit": "Science", "since": "2026-03"}
+    filters |= {"cluster": "alpha", "where": random_predicate(random)}
+    chosen = dict(random.sample(sorted(filters.items()), random.randrange(2)))
+    route = random.choice(["/jobs", "/jobs.csv", "/jobs.parquet", "/usage", "/usage.csv"])
+    if route.startswith("/jobs"):
+        return route, chosen | {"limit": random.choice([3, 999]), "newest-first": random.random() < 0.5}
+    chosen |= {"by": random.sample(list(KEYS), random.randrange(3)), "total": "", "top": random.choice([2, 999])}
+    return route, chosen | {"show": random.sample(FINISHED, 4), "count-at": random.choice(["run", "end"])}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("roles", CALLERS, ids="+".join)
+def test_what_is_outside_the_view_changes_no_byte_from_the_http_api(pair, roles):
+    random = Random("+".join(roles))
+    asked = [random_route(random) for _ in range(70)]
+    asked += [(route, {}) for route in ("/running", "/changes", "/disclosure", "/balances", "/statements/2026-03")]
+    # The clock, and a cursor's random bytes, but not its length
+    accidents = re.compile(rb'(?<="Updated": ")[^"]*|gAAAAA[^"]*')
+    seen = []
+    for site, events in zip(pair, histories(random, roles), strict=True):
+        Api(site, "Publisher").publish(events)
+        api = Api(site, token=site.add_caller("partner", "--role", ",".join(roles), "--user", "alice"))
+        replies = [api.request(route, parameters) for route, parameters in asked]
+        told = [
+            (each.status, {**each.headers, "date": ""}, accidents.sub(lambda found: b"-" * len(found[0]), each.data))
+            for each in replies
+        ]
+        seen.append([*told, list(api.pages(limit=7))])
+
+    for question, left, right in zip([*asked, "pages"], *seen, strict=True):
+        assert left == right, question
+    assert len({Api(site, "Operator").request("/jobs.parquet").data for site in pair}) == 2
+    answered = {route for (route, _), reply in zip(asked, replies, strict=True) if reply.status == 200}
+    assert answered >= {"/jobs", "/jobs.csv", "/jobs.parquet", "/usage", "/usage.csv", "/running", "/changes"}
+    assert 403 in {each.status for each in replies[:70]}
+    assert len(seen[0][-1]) > 2
 
 
 @pytest.mark.slow

@@ -8,9 +8,9 @@ from decimal import Decimal
 import polars
 import pytest
 
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.record import FIELD
 from tests.guacs.access.editing import add_role
-from tests.support.api import Api, exact, printed, problem
+from tests.support.api import Api, exact, printed, problem, records_in
 from tests.support.records import at, ended
 from tests.support.site import Site, guacs, wait_for
 
@@ -118,10 +118,6 @@ def test_http_1_0_has_no_chunks_and_so_gets_a_length(filled):
     assert b"content-length: %d" % len(body) in head.lower()
 
 
-def records_in(frame):
-    return [Record._make(map(row.get, FIELD)) for row in frame.iter_rows(named=True)]
-
-
 def test_parquet_has_real_types_and_exact_values(filled):
     frame = Api(filled).frame()
     assert frame.columns == list(FIELD)
@@ -166,3 +162,31 @@ def test_a_download_is_audited_with_what_left(filled):
     logged = wait_for(entries)
     assert [logged[f"/jobs.{kind}; user: bob"]["Records"] for kind in ("parquet", "csv")] == [count, count]
     assert "many" in logged["/jobs; limit: many"]["Refusal"]
+
+
+def test_the_command_writes_that_file_under_the_same_filters(filled):
+    filters = ["--user", "joão", "--user", "bob", "--since", "2026-02-01T00:00+05:45", "--timezone", "UTC"]
+    filters += ["--where", "g:Processors > 1", "--grid-id", "/O=B/CN=Bob", "--newest-first", "--limit", 3]
+    written, lines = (
+        guacs("query", *filters, "--to", to, env=filled.environment()).stdout_bytes for to in ("parquet", "json")
+    )
+    assert printed(records_in(written)) == list(map(exact, lines.splitlines())) != []
+
+
+@pytest.mark.parametrize(
+    ("role", "arguments", "status", "words"),
+    [
+        ("Publisher", [], 1, "may not read JobHistory"),
+        ("Operator", ["--where", "g:Procesors"], 1, "Processors"),
+        ("Operator", ["//g:JobHistory"], 2, "use --where"),
+    ],
+)
+def test_the_command_writes_nothing_when_it_is_refused(filled, role, arguments, status, words):
+    result = guacs("query", *arguments, "--to", "parquet", env=filled.environment(role), status=status)
+    assert (result.stdout_bytes, words in result.stderr) == (b"", True)
+
+
+def test_an_offset_needs_no_escape_for_its_plus(filled):
+    api = Api(filled)
+    typed = [api.request(f"/jobs?since={each}").data for each in ("2026-03-10T15:00+02:00", "2026-03-10+13:00Z")]
+    assert typed[0] == typed[1] != api.request("/jobs?since=2026-03-10T13:01Z").data
