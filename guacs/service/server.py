@@ -7,6 +7,7 @@ import os
 import ssl
 import sys
 
+import h11
 import uvicorn
 from starlette.applications import Starlette
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -17,6 +18,7 @@ from guacs.operations.settings import Tls
 from guacs.protocol.errors import GuacsError
 from guacs.runtime.listening import Address
 from guacs.runtime.signals import on_stop
+from guacs.service.api.problems import problem
 from guacs.service.intake import CLIENT_CERTIFICATE, PATH
 from guacs.service.web import application
 from guacs.site import Site
@@ -38,6 +40,14 @@ class _Protocol(H11Protocol):
         if tls := transport.get_extra_info("ssl_object"):
             self.app_state = {**self.app_state, CLIENT_CERTIFICATE: tls.getpeercert(binary_form=True)}
         self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def send_400_response(self, msg: str) -> None:
+        cause = "the request is not valid HTTP, or its address and headers are past the limit of 64 KiB"
+        reply = problem(400, cause, {"Connection": "close"})
+        head = h11.Response(status_code=400, headers=reply.raw_headers, reason="Bad Request")
+        for event in (head, h11.Data(bytes(reply.body)), h11.EndOfMessage()):
+            self.transport.write(self.conn.send(event) or b"")
+        self.transport.close()
 
 
 def serve(site: Site, host: str, port: int, tls: Tls, *, allow_plain_http: bool) -> None:

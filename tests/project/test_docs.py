@@ -15,8 +15,10 @@ import pytest
 
 from guacs.cli import main
 from guacs.protocol.record import FIELDS
+from tests.support.api import Api
 from tests.support.needs import CHECKOUT, programs, shared
 from tests.support.postgresql import free_port
+from tests.support.records import ended
 
 DOCS = CHECKOUT / "docs"
 PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -74,6 +76,21 @@ def test_the_python_example_runs(site):
     [example] = blocks(DOCS / "python.md", "python")
     done = subprocess.run([sys.executable, "-c", example], env=site.environment(), capture_output=True, text=True)
     assert done.stdout.splitlines() == ["failed: 42", "42 failed", "alice 4.0"], done.stderr
+
+
+def test_the_examples_of_the_http_api_run(site, tmp_path):
+    programs("bash", "curl", "jq")
+    api, page = Api(site), DOCS / "api.md"
+    api.publish([ended(number, status="failed", project_name=f"p{number % 4}") for number in range(1003)])
+    variables = {"GUACS_API": api.url, "GUACS_TOKEN": site.token()}
+    script = "".join([*(f"{name}={value}\n" for name, value in variables.items()), *blocks(page, "sh")])
+    *lines, receipt = shell(script, tmp_path).splitlines()
+    assert lines[:3] == ["p0\t1004", "p1\t1004", "p2\t1004"]
+    assert sorted(map(int, lines[3:])) == list(range(1003))
+    assert f"`{receipt}`" in page.read_text()
+    [example] = blocks(page, "python")
+    done = subprocess.run([sys.executable, "-c", example], env=os.environ | variables, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["None None", "short 0:30:00"], done.stderr
 
 
 def test_every_public_name_exists():

@@ -85,7 +85,7 @@ def number(name: str, meaning: str, least: int = 1) -> Parameter:
 
 def _filter(attribute: str, name: str) -> Parameter:
     kind = FIELD[name].kind
-    limits = {"enum": kind.choices} if kind.choices else {"minLength": 1, "maxLength": kind.longest}
+    limits = {"enum": kind.choices} if kind.choices else {"minLength": 1}
     meaning = f"Only this {name}. Repeat it to mean any of several."
     return Parameter(attribute.replace("_", "-"), meaning, FIELD[name].parse, {"type": "string", **limits}, True)
 

@@ -241,7 +241,7 @@ def test_what_is_outside_the_view_changes_no_byte_from_the_http_api(pair, roles)
     assert len({Api(site, "Operator").request("/jobs.parquet").data for site in pair}) == 2
     answered = {route for (route, _), reply in zip(asked, replies, strict=True) if reply.status == 200}
     assert answered >= {"/jobs", "/jobs.csv", "/jobs.parquet", "/usage", "/usage.csv", "/running", "/changes"}
-    assert 403 in {each.status for each in replies[:70]}
+    assert {400, 403} & {each.status for each in replies[:70]}
     assert len(seen[0][-1]) > 2
 
 

@@ -110,6 +110,14 @@ def test_csv_is_the_commands_and_holds_no_formula(filled):
     assert rows["complete"]["JobName"] == '\'=HYPERLINK("x")\r\n,ação'
 
 
+def test_an_address_past_the_limit_is_told_so(filled):
+    with socket.create_connection(("127.0.0.1", filled.port)) as connection:
+        connection.sendall(b"GET /api/v1/jobs?name=".ljust(65_537, b"x"))
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert b"application/problem+json" in head
+    assert "64 KiB" in exact(body)["detail"]
+
+
 def test_http_1_0_has_no_chunks_and_so_gets_a_length(filled):
     with socket.create_connection(("127.0.0.1", filled.port)) as connection:
         connection.sendall(f"GET /api/v1/jobs.csv HTTP/1.0\r\nAuthorization: Bearer {filled.token()}\r\n\r\n".encode())
@@ -166,7 +174,7 @@ def test_a_download_is_audited_with_what_left(filled):
 
 def test_the_command_writes_that_file_under_the_same_filters(filled):
     filters = ["--user", "joão", "--user", "bob", "--since", "2026-02-01T00:00+05:45", "--timezone", "UTC"]
-    filters += ["--where", "g:Processors > 1", "--grid-id", "/O=B/CN=Bob", "--newest-first", "--limit", 3]
+    filters += ["--where", "g:Processors > 1", "--queue", "short", "--newest-first", "--limit", 3]
     written, lines = (
         guacs("query", *filters, "--to", to, env=filled.environment()).stdout_bytes for to in ("parquet", "json")
     )
