@@ -58,7 +58,7 @@ def _endpoint(contexts: OwnContexts | Logins, page: Page) -> Callable[[Request],
                 return render("problem.html", _status(error), error=str(error))
             return JSONResponse({"error": str(error)}, _status(error))
         views = contexts.views if isinstance(contexts, OwnContexts) else {}
-        return _answer(page, PageRequest(context, page.path, request.query_params), views)
+        return _answer(page, PageRequest(context, page.path, request.query_params.multi_items()), views)
 
     return endpoint
 
@@ -67,6 +67,7 @@ def _answer(page: Page, asked: PageRequest, views: dict[str, UserContext]) -> Re
     shown: dict[str, Any] | Response
     status = 200
     try:
+        asked.check(list(asked.given) if page.parameters is None else page.parameters)
         shown = page.answer(asked)
     except GuacsError as error:
         status, message = _status(error), str(error)

@@ -1,9 +1,10 @@
 """One request for a page: the filters in its address, and what the answers to it were missing."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
@@ -18,10 +19,13 @@ from mgmt_app.federation.sites import Federation, Member
 from mgmt_app.web.user_context import UserContext
 
 # These follow a person from page to page. The others choose single jobs, so only the lists of jobs have them.
-_SHARED_FIELDS = ("user", "grid_id", "project", "queue", "source")
+_SHARED_FIELDS = ("user", "grid_id", "project", "queue", "source", "cluster", "unit")
 SHARED_FILTERS = ("site", "since", "until", *_SHARED_FIELDS)
 JOB_FILTERS = (*(name for name in FIELD_OF_FILTER if name not in _SHARED_FIELDS), "host", "where")
 ROWS_PER_PAGE = 50
+# On these pages the parameters say whose page it is. They are filters too only if `keep` lists them.
+_SUBJECTS = {"/job": ("site", "source"), "/host": ("site",)}
+_PLACE_IN_LIST = ("page", "newest", "after")
 _MAX_QUESTIONS_AT_ONCE = 8
 
 
@@ -34,11 +38,22 @@ class NoAnswer(GuacsError):
 
 
 class PageRequest:
-    def __init__(self, context: UserContext, path: str, parameters: Mapping[str, str]) -> None:
+    def __init__(self, context: UserContext, path: str, parameters: Iterable[tuple[str, str]]) -> None:
         self.context, self.path = context, path
-        self.given = {name: value.strip() for name, value in parameters.items() if value.strip()}
+        self._pairs = [(name, value.strip()) for name, value in parameters if value.strip()]
+        self.given = dict(self._pairs)
         self.now = datetime.now(UTC)
         self._gaps: dict[object, Gap] = {}
+
+    def check(self, own: Collection[str]) -> None:
+        """A parameter that was ignored would pass for a narrower answer than it is."""
+        known = ("view", *SHARED_FILTERS, *own)
+        for name, times in Counter(name for name, _ in self._pairs).items():
+            if name not in known:
+                del self.given[name]  # so that no link repeats the mistake
+                raise InvalidValue(f"{quoted(name)} is not a parameter of {self.path}; {suggestion(name, known)}")
+            if times > 1:
+                raise InvalidValue(f"the address has {name}= {times} times; give it once")
 
     def get(self, name: str) -> str | None:
         return self.given.get(name)
@@ -76,10 +91,36 @@ class PageRequest:
 
     @cached_property
     def selection(self) -> Selection:
-        since, until = (parse_bound(text) if (text := self.get(name)) else None for name in ("since", "until"))
-        selection = Selection(since=since, until=until, **self.values(_SHARED_FIELDS))
-        selection.period(ZoneInfo("UTC"))
-        return selection
+        since, until = self.moment("since"), self.moment("until")
+        if since and until and self._zoned(since) >= self._zoned(until):
+            raise InvalidValue(
+                f"the period is empty: Before (until={self.given['until']}) must be later than From "
+                f"(since={self.given['since']}), as it is the first moment that is left out"
+            )
+        return Selection(since=since, until=until, **self.values(_SHARED_FIELDS))
+
+    def moment(self, name: str) -> datetime | None:
+        try:
+            return parse_bound(text) if (text := self.get(name)) else None
+        except InvalidValue as error:
+            raise InvalidValue(f"in {name}=, {error}") from None
+
+    def _zoned(self, bound: datetime) -> datetime:
+        return bound if bound.tzinfo else bound.replace(tzinfo=self.zone)
+
+    @cached_property
+    def today(self) -> date:
+        return self.now.astimezone(self.zone).date()
+
+    @cached_property
+    def last_day(self) -> date:
+        """Of the data: today, unless the newest run of the chosen sites ended before yesterday."""
+        ends = []
+        with suppress(GuacsError):
+            if len(self.lost_sites) < len(self.federation.members):
+                ends = [job.end_time for _, job in self.answering.page_of_jobs(limit=1).value.jobs if job.end_time]
+        newest = min([*ends, self.now]).astimezone(self.zone).date()
+        return newest if (self.today - newest).days > 1 else self.today
 
     @cached_property
     def zone(self) -> ZoneInfo:
@@ -140,15 +181,34 @@ class PageRequest:
 
     def filtered(self, path: str, **changes: object) -> str:
         """Another page, with the same filters."""
-        return self.link(path, **self.values(SHARED_FILTERS) | changes)
+        return self.link(path, **self.filters | changes)
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """Those that follow a person from page to page."""
+        subject = set(_SUBJECTS.get(self.path, ())) - set(self.given.get("keep", "").split())
+        return {name: self.given[name] for name in SHARED_FILTERS if name in self.given and name not in subject}
+
+    def in_view(self, view: str | None, context: UserContext, section: str) -> str:
+        """This page as another view has it. That may not have this job or host, so then it is the section's list."""
+        site = self.filters.get("site")
+        changes = {"view": view, "site": site if site in context.federation.members else None}
+        return self.filtered(section, **changes) if self.path in _SUBJECTS else self.again(**changes)
 
     def again(self, path: str | None = None, /, **changes: object) -> str:
         """This very request from its first page, but for those changes."""
-        return self.link(path or self.path, **{**self.given, "page": None, **changes})
+        return self.link(path or self.path, **{**self.given, **dict.fromkeys(_PLACE_IN_LIST), **changes})
 
     def job_link(self, site: str, job: Record, **more: object) -> str:
         end = job.end_time and format_time(job.end_time)
-        return self.link("/job", site=site, source=job.source, id=job.job_id, end=end, **more)
+        return self.subject_link("/job", site=site, source=job.source, id=job.job_id, end=end, **more)
+
+    def subject_link(self, path: str, **subject: object) -> str:
+        """The page of a job or a host, which hands the filters on."""
+        keep = " ".join(name for name in _SUBJECTS[path] if name in self.filters)
+        return self.link(
+            path, **subject, **{n: v for n, v in self.filters.items() if n not in subject}, keep=keep or None
+        )
 
 
 def side_by_side(*questions: Callable[[], Value]) -> list[Value]:

@@ -14,13 +14,15 @@ def midnight(day: date) -> datetime:
     return datetime.combine(day, time())
 
 
-def presets(today: date) -> dict[str, date | None]:
-    """The first day of each."""
+def presets(last_day: date, today: date) -> dict[str, tuple[date | None, date | None]]:
+    """`since` and `until` of each. They end with the data, and stay open where that goes on."""
+    until = None if last_day == today else last_day + timedelta(days=1)
+    last_day = max(last_day, date(4, 1, 1))
     return {
-        "7 days": today - timedelta(days=6),
-        "30 days": today - timedelta(days=29),
-        "12 months": _next_month(today.replace(year=today.year - 1, day=1)),
-        "All time": None,
+        "7 days": (last_day - timedelta(days=6), until),
+        "30 days": (last_day - timedelta(days=29), until),
+        "12 months": (_next_month(last_day.replace(year=last_day.year - 1, day=1)), until),
+        "All time": (None, None),
     }
 
 

@@ -6,18 +6,23 @@ from typing import Any
 
 from starlette.responses import Response
 
-from mgmt_app.web.page_request import PageRequest
+from mgmt_app.web.page_request import JOB_FILTERS, PageRequest
 from mgmt_app.web.pages import alerts, hosts, job, jobs, live, overview, sites, usage, waste
 
 
 @dataclass(frozen=True)
 class Page:
-    """`answer` gives what the template shows or, where there is no template, the response."""
+    """`answer` gives what the template shows or, where there is no template, the response.
+
+    Every page takes `view` and the shared filters. `parameters` are all the others that it takes, or None
+    where `answer` checks them.
+    """
 
     path: str
     answer: Callable[[PageRequest], dict[str, Any] | Response]
     template: str = ""
     section: str = ""
+    parameters: tuple[str, ...] | None = ()
 
     @property
     def is_whole(self) -> bool:
@@ -26,23 +31,23 @@ class Page:
 
 ROUTES = (
     Page("/", overview.overview, "overview.html", "Overview"),
-    Page("/usage", usage.usage, "usage.html", "Usage"),
-    Page("/usage.csv", usage.usage_csv),
-    Page("/jobs", jobs.jobs, "jobs.html", "Jobs"),
-    Page("/jobs.csv", jobs.jobs_csv),
-    Page("/jobs/compare", jobs.compare, "compare.html", "Jobs"),
-    Page("/jobs/idle", waste.idle, "idle.html", "Jobs"),
-    Page("/jobs/requests", waste.requests, "requests.html", "Jobs"),
-    Page("/job", job.job, "job.html", "Jobs"),
-    Page("/hosts", hosts.hosts, "hosts.html", "Hosts"),
-    Page("/host", hosts.host, "host.html", "Hosts"),
-    Page("/live", live.live, "live.html", "Live"),
+    Page("/usage", usage.usage, "usage.html", "Usage", ("by", "sort", "page")),
+    Page("/usage.csv", usage.usage_csv, parameters=("by", "sort")),
+    Page("/jobs", jobs.jobs, "jobs.html", "Jobs", (*JOB_FILTERS, "page", "newest", "after")),
+    Page("/jobs.csv", jobs.jobs_csv, parameters=JOB_FILTERS),
+    Page("/jobs/compare", jobs.compare, "compare.html", "Jobs", (*JOB_FILTERS, "page")),
+    Page("/jobs/idle", waste.idle, "idle.html", "Jobs", ("page",)),
+    Page("/jobs/requests", waste.requests, "requests.html", "Jobs", ("page",)),
+    Page("/job", job.job, "job.html", "Jobs", ("id", "end", "execution", "node", "keep")),
+    Page("/hosts", hosts.hosts, "hosts.html", "Hosts", ("sort", "step", "page")),
+    Page("/host", hosts.host, "host.html", "Hosts", ("name", "hours", "keep")),
+    Page("/live", live.live, "live.html", "Live", ("events",)),
     Page("/alerts", alerts.alerts, "alerts.html", "Alerts"),
     Page("/sites", sites.sites, "sites.html", "Sites"),
-    Page("/api/forecast", live.forecast),
-    Page("/_parts/events", live.events, "parts/events.html"),
-    Page("/_parts/running", live.running, "parts/running.html"),
+    Page("/api/forecast", live.forecast, parameters=None),
+    Page("/_parts/events", live.events, "parts/events.html", parameters=("events",)),
+    Page("/_parts/running", live.running, "parts/running.html", parameters=("events",)),
     Page("/_parts/alerts", alerts.holding, "parts/alerts.html"),
-    Page("/_parts/alert-banner", alerts.holding, "parts/alert_banner.html"),
+    Page("/_parts/alert-banner", alerts.holding, "parts/alert_banner.html", parameters=("kind", "subject")),
     Page("/_parts/quotas", alerts.quotas, "parts/quotas.html"),
 )

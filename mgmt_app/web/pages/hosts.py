@@ -157,7 +157,7 @@ def _presence(member: Member, window: Selection, step: str) -> _Presence:
 
 def _agents(member: Member, window: Selection) -> list[HostActivity] | None:
     """None where they are withheld. An agent belongs to no user or project, so such a filter leaves none."""
-    if window.equalities or _is_empty(member, window):
+    if window.equalities or window.cluster or window.unit or _is_empty(member, window):
         return []
     since, until = window.period(_zone_of(member))
     try:

@@ -9,7 +9,7 @@ from guacs.protocol.errors import LimitExceeded, quoted
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
 from guacs.protocol.record import FIELD, FIELDS, Record
-from guacs.protocol.selection import Selection, parse_bound
+from guacs.protocol.selection import Selection
 from guacs.protocol.values import BYTES, DURATION
 from guacs.protocol.view import Action
 from mgmt_app.analysis.findings import earlier_runs, explain
@@ -57,7 +57,7 @@ def job(request: PageRequest) -> dict[str, Any]:
 def _find(request: PageRequest) -> Allocation:
     """With no `end`, the running job of that id, or else its latest run."""
     job_id, member = request.require("id"), request.member
-    end = parse_bound(text) if (text := request.get("end")) else None
+    end = request.moment("end")
     until = end and end + timedelta(seconds=1)
     selection = Selection(job=job_id, source=request.get("source"), since=end, until=until)
     if found := _correlated(member, selection, running=end is None):

@@ -52,6 +52,12 @@ def test_an_xpath_may_be_a_test_or_a_whole_query(grid, xpath, jobs):
     [
         ("/?since=yesterday", 400, "is not a date"),
         ("/?since=2026-02&until=2026-01", 400, "he period is empty"),
+        ("/?since=2026-02-01&until=2026-02", 400, "Before (until=2026-02) must be later than From"),
+        ("/?until=tomorrow", 400, "In until=,"),
+        ("/jobs?usr=bob", 400, "is not a parameter of /jobs; did you mean user?"),
+        ("/hosts?status=failed", 400, "is not a parameter of /hosts"),
+        ("/jobs.csv?projet=x", 400, "did you mean project?"),
+        ("/jobs.csv?user=bob&user=carol", 400, "has user= 2 times"),
         ("/?site=Lap", 400, "did you mean Lab?"),
         ("/?view=log", 400, "did you mean logs?"),
         ("/usage?by=usr", 400, "did you mean user?"),
@@ -70,6 +76,13 @@ def test_an_xpath_may_be_a_test_or_a_whole_query(grid, xpath, jobs):
 def test_a_wrong_address_says_what_is_wrong(grid, path, status, words):
     response = grid.get(path)
     assert response.status == status and words in response.data.decode()
+
+
+def test_the_filters_take_a_cluster_and_a_unit(grid):
+    cluster = table(grid.get("/jobs.csv?site=Lab&job=wide"))[0]["Cluster"]
+    assert len(table(grid.get(f"/jobs.csv?site=Lab&cluster={cluster}"))) == 123
+    assert table(grid.get("/jobs.csv?site=Lab&cluster=another")) == []
+    assert b">wide<" not in grid.get("/jobs?site=Lab&unit=Arts").data
 
 
 @pytest.mark.slow

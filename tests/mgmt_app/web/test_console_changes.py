@@ -87,6 +87,10 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         assert column(page, "Jobs by day", "Day") == ["2005-11-20", "2005-12-20"]
         page.goto(f"{console.url}/?since=2005-09-15&until=2005-12-21")
         assert drawn(page, "Jobs by hour of day")["University A"][7] == 4
+        page.goto(f"{console.url}/jobs")
+        page.get_by_role("link", name="30 days").click()
+        page.wait_for_url("**/jobs?since=2005-11-21&until=2005-12-21")
+        assert column(page, "Jobs", "Job") == ["3"]
         page.goto(f"{console.url}/hosts")
         assert drawn(page, "Hosts available") == {"University A": [2]}
 

@@ -126,6 +126,17 @@ def test_jobs_are_filtered_paged_and_downloaded(page, grid):
     assert [(row["Site"], row["JobId"]) for row in saved] == [("Lab", job_id) for job_id in reversed(wanted)]
 
 
+def test_filters_stay_from_page_to_page_and_from_view_to_view(page, grid):
+    page.goto(f"{grid.url}/jobs?site=Lab&user=bob&since=2020-01-01")
+    page.get_by_role("link", name="sleeper").click()
+    for name in ("Live", "Alerts", "Sites", "Hosts"):
+        page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+        expect(page.locator("h1")).to_have_text(name)
+        assert page.url.endswith("?site=Lab&since=2020-01-01&user=bob")
+    page.get_by_role("navigation", name="Seen as").get_by_text("Logs").click()
+    page.wait_for_url("**/hosts?view=logs&since=2020-01-01&user=bob")
+
+
 def test_a_bad_xpath_is_explained_and_stays_in_the_form(page, grid):
     assert page.goto(f"{grid.url}/jobs?site=Lab&where=g:Staus='failed'").status == 400
     expect(page.get_by_role("alert")).to_contain_text("did you mean")
