@@ -25,7 +25,7 @@ def balance(client: "Client", projects: tuple[str, ...], to: str) -> None:
     """
     from guacs.tabular.output import write_rows
 
-    balances = client.balances(projects)
+    balances, lapsed = client.balances_and_lapsed(projects)
     rows = (
         (each.project, each.measure, each.granted, each.used, each.reserved, each.left, each.until, each.runs_out)
         for each in balances
@@ -35,6 +35,7 @@ def balance(client: "Client", projects: tuple[str, ...], to: str) -> None:
     notes = [f"{quoted(name)} has no current grant that you may see." for name in projects if name.strip() not in shown]
     if not balances and not projects:
         notes.append("There is no current grant that you may see.")
+    notes += [f"The last grant of {quoted(name)} ended at {end:%Y-%m-%d %H:%M} UTC." for name, end in lapsed.items()]
     for each in balances:
         if each.reserved is None:
             notes.append("Where Reserved is absent, open runs are withheld from you, and Used leaves them out.")

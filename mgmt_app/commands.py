@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, islice
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from guacs.protocol.errors import GuacsError, InvalidValue
+from guacs.protocol.errors import GuacsError, InvalidValue, counted, printable
 from guacs.runtime.options import client_options, output_option, selection_options, where_option
 from guacs.runtime.signals import until_interrupted
 from mgmt_app.federation.options import end_with, federation_options
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from mgmt_app.federation.sites import Federation
 
 _FAILURE = 1
+_HOURS = click.FloatRange(0, 1e15)
 
 
 @click.command()
@@ -138,7 +140,7 @@ def alerts(
 
 @click.group()
 def quota() -> None:
-    """Show and check the quotas of a federation file."""
+    """Enforce the bank's grants and the quotas of a federation file."""
 
 
 @quota.command("list")
@@ -149,7 +151,7 @@ def list_quotas(federation: "Federation", to: str) -> None:
     from guacs.tabular.output import write_rows
     from mgmt_app.quotas import quota_statuses
 
-    _require_quotas(federation)
+    _require_quotas(federation, ". `guacs balance` shows grants")
     statuses = quota_statuses(federation)
     rows = (
         (
@@ -157,47 +159,99 @@ def list_quotas(federation: "Federation", to: str) -> None:
             each.quota.limit,
             *((each.used, int(each.percent)) if each.used or each.is_certain else (None, None)),
             each.verdict().value,
+            round(each.reserved, 6),
         )
         for each in statuses
     )
-    write_rows(("User", "Project", "Since", "Until", "Unit", "Limit", "Used", "Percent", "Verdict"), rows, to)
+    write_rows(
+        ("User", "Project", "Since", "Until", "Unit", "Limit", "Used", "Percent", "Verdict", "Reserved"), rows, to
+    )
     end_with(gap for each in statuses for gap in (*each.gaps, *each.notes))
+
+
+def _hours(_: click.Context, __: click.Parameter, hours: float | None) -> Decimal | None:
+    if hours is not None and math.isnan(hours):
+        raise click.BadParameter("it is not a number")
+    return None if hours is None else Decimal(str(hours))
 
 
 @quota.command()
 @click.option("--user", metavar="LOGIN", help="Who submits, as the home site knows them.")
 @click.option("--grid-id", help="Who submits, as every site knows them.")
 @click.option("--project", help="The project that the job would count against.")
-@click.option("--core-hours", type=click.FloatRange(0, 1e15), default=0, help="What the job asks for, which must fit.")
+@click.option("--core-hours", type=_HOURS, callback=_hours, help="What the job asks for, which must fit.")
+@click.option("--gpu-hours", type=_HOURS, callback=_hours, help="The same. With 0, limits on GPU-hours do not apply.")
+@click.option("--tasks", type=click.IntRange(1, 10**9), default=1, help="Of a job array. Each asks for those hours.")
 @federation_options
 def check(
-    federation: "Federation", user: str | None, grid_id: str | None, project: str | None, core_hours: float
+    federation: "Federation",
+    user: str | None,
+    grid_id: str | None,
+    project: str | None,
+    core_hours: Decimal | None,
+    gpu_hours: Decimal | None,
+    tasks: int,
 ) -> None:
     """Answer by exit status whether a job may be submitted.
 
-    The status is 0 only if every quota that applies is known to have room. It is 1 if one is spent, or if its sum could
-    not be got. Standard output says why, in words for the job's owner.
+    The status is 0 only if the project's grants, and every quota that applies, are known to have room. It is 1 if one
+    is spent, or if its sum could not be got. Standard output says why, in words for the job's owner.
     """
-    from guacs.protocol.errors import printable
-    from mgmt_app.quotas import Verdict, quota_statuses, quotas_of
+    from mgmt_app.enforcement.limits import Limit, grant_limits
+    from mgmt_app.quotas import quota_statuses, quotas_of
 
+    user, grid_id, project = ((each or "").strip() or None for each in (user, grid_id, project))
     if not (user or grid_id or project):
         raise click.UsageError("give --user, --grid-id or --project")
-    if math.isnan(core_hours):
-        raise click.BadParameter("it is not a number", param_hint="--core-hours")
-    _require_quotas(federation)
+    if not project:
+        _require_quotas(federation, ", or --project to check its grants")
     statuses = quota_statuses(federation, quotas_of(federation, user, grid_id, project))
-    verdicts = []
-    for status in statuses:
-        wanted = Decimal(str(core_hours)) if status.quota.measure == "CoreHours" else Decimal(0)
-        verdicts.append(status.verdict(wanted))
-        click.echo(printable(status.explained(wanted)))
-    if not statuses:
-        click.echo("No quota applies.")
-    if any(verdict is not Verdict.WITHIN for verdict in verdicts):
+    limits, notes = list(map(Limit.of_quota, statuses)), [note for each in statuses for note in each.notes]
+    if project:
+        granted = grant_limits(federation, project)
+        limits += granted.value
+        notes += [gap for gap in granted.gaps if not gap.loses_site]
+    each_task = {"CoreHours": core_hours, "GpuHours": gpu_hours, "Jobs": Decimal(1)}
+    wanted = {measure: tasks * amount for measure, amount in each_task.items() if amount is not None}
+    verdicts = [limit.judge(wanted) for limit in limits if limit.applies_to(wanted)]
+    click.echo("\n".join(printable(reason) for _, reason in verdicts) or "No quota applies.")
+    end_with(notes)
+    if not all(fits for fits, _ in verdicts):
         raise click.exceptions.Exit(_FAILURE)
 
 
-def _require_quotas(federation: "Federation") -> None:
+@quota.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--follow", is_flag=True, help="Keep it up to date.")
+@click.option("--interval", type=click.FloatRange(0.1, 86_400), default=30, show_default=True, metavar="SECONDS",
+              help="Between updates, with --follow.")  # fmt: skip
+@click.option("--grace", type=click.IntRange(1, 10**9), default=3600, show_default=True, metavar="SECONDS",
+              help="How long a limit's last figures hold while it cannot be checked.")  # fmt: skip
+@click.option("--when-away", type=click.Choice(["refuse", "keep", "allow"]), default="refuse", show_default=True,
+              help="After that: refuse the jobs under it, keep to those figures, or allow them all.")  # fmt: skip
+@federation_options
+def sync(federation: "Federation", file: Path, follow: bool, interval: float, grace: int, when_away: str) -> None:
+    """Write the room that grants and quotas leave to FILE, for Slurm's job_submit.lua."""
+    from mgmt_app.enforcement.syncing import Sync
+
+    if follow and grace < 2 * interval:
+        raise click.UsageError("--grace must be at least twice --interval, or the figures would expire between updates")
+    if not file.parent.is_dir():
+        raise GuacsError(f"there is no folder {file.parent}; make it first")
+    told: list[str] = []
+    with until_interrupted():
+        while True:
+            done = Sync(federation, file, when_away, grace)
+            summary = [] if done.doubts else [f"{file} is up to date, with {counted(len(done.lines), 'limit')}."]
+            news = list(dict.fromkeys([*done.doubts, *done.notes, *summary]))
+            for message in (each for each in news if each not in told):
+                click.echo(printable(message), err=True)
+            if not follow:
+                raise click.exceptions.Exit(_FAILURE if done.doubts else 0)
+            told = news
+            time.sleep(interval)
+
+
+def _require_quotas(federation: "Federation", advice: str) -> None:
     if not federation.settings.quotas:
-        raise GuacsError("there are no quotas; give --federation a file with [[quota]] tables")
+        raise GuacsError(f"there are no quotas; give --federation a file with [[quota]] tables{advice}")

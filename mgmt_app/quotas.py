@@ -1,15 +1,17 @@
 """How much of each quota is spent, across the sites. A sum that could not be got never counts as room."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
-from functools import partial
+from functools import cache, partial
 
 from guacs.protocol.disclosure import Permission
 from guacs.protocol.errors import GuacsError, counted, listed
 from guacs.protocol.measures import MEASURES
+from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.usage import Usage
 from guacs.runtime.units import figure
@@ -18,7 +20,8 @@ from mgmt_app.federation.settings import Quota
 from mgmt_app.federation.sites import Federation, Member
 
 _UNITS = {"CoreHours": "core-hours", "CpuHours": "CPU-hours", "GpuHours": "GPU-hours", "Jobs": "jobs"}
-_RUNNING = {"CoreHours": "RunningCoreHours", "GpuHours": "RunningGpuHours"}
+_RUNNING = {"CoreHours": "RunningCoreHours", "GpuHours": "RunningGpuHours", "Jobs": "RunningJobs"}
+_HELD = {"CoreHours": "processors", "GpuHours": "gpus"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
@@ -32,6 +35,7 @@ class Verdict(StrEnum):
 class QuotaStatus:
     """`used` is what could be counted from `since` to `until`, so with any gap it is only a lower bound.
 
+    `reserved` is what running jobs may still use in that period.
     `notes` tell of running jobs that could not be counted. Those count once they end, so the verdict stands.
     """
 
@@ -41,6 +45,7 @@ class QuotaStatus:
     used_by_site: dict[str, Decimal]
     gaps: tuple[Gap, ...]
     notes: tuple[Gap, ...] = ()
+    reserved: Decimal = Decimal(0)
 
     @property
     def used(self) -> Decimal:
@@ -58,26 +63,21 @@ class QuotaStatus:
     def is_certain(self) -> bool:
         return not self.gaps
 
-    def verdict(self, wanted: Decimal = Decimal(0)) -> Verdict:
-        """Whether there is room, and room for `wanted` more."""
-        if self.used >= self.quota.limit or self.used + wanted > self.quota.limit:
+    @property
+    def room(self) -> Decimal:
+        return self.quota.limit - self.used - self.reserved
+
+    def verdict(self) -> Verdict:
+        if self.room <= 0:
             return Verdict.SPENT
         return Verdict.WITHIN if self.is_certain else Verdict.UNKNOWN
-
-    def explained(self, wanted: Decimal = Decimal(0)) -> str:
-        """The verdict, for the owner of a job."""
-        match self.verdict(wanted):
-            case Verdict.WITHIN:
-                return f"Within quota: {self}."
-            case Verdict.SPENT:
-                return f"Over quota: {self}{f', and this job asks for {figure(wanted)}' if wanted else ''}."
-        return f"Cannot check the quota of {self.quota.holder}. {' '.join(gap.message for gap in self.gaps)}"
 
     def __str__(self) -> str:
         bounds = (("from", self.since), ("until", self.until))
         period = " ".join(f"{word} {bound:%Y-%m-%d}" for word, bound in bounds if bound)
         amounts = f"{'' if self.is_certain else 'at least '}{figure(self.used)} of {figure(self.quota.limit)}"
-        return f"{self.quota.holder} has used {amounts} {self.unit} ({int(self.percent)}%) {period}"
+        reserved = f", running jobs have reserved {figure(self.reserved)}" if self.reserved else ""
+        return f"{self.quota.holder} has used {amounts} {self.unit} ({int(self.percent)}%) {period}{reserved}"
 
 
 def quota_statuses(
@@ -93,15 +93,19 @@ def quota_statuses(
     zone = zone_named(home.timezone if home else "UTC")
     now = (now or datetime.now(UTC)).astimezone(zone)
     statuses = []
+    open_runs = cache(lambda member: [job.record for job in member.client.running_jobs()])
     for quota in quotas:
         bounds = _calendar_period(quota.period, now.date()) if quota.period else (quota.since, quota.until)
         since, until = (bound and bound.replace(tzinfo=bound.tzinfo or zone) for bound in bounds)
+        margin = timedelta(days=0 if home else 1)  # for a time zone that is not known
+        if (since and now + margin < since) or (until and until <= now - margin):
+            continue
         if home is None:
             # Without its time zone, not even a lower bound is sure.
             lost = tuple(gap for gap in reachable.gaps if gap.site == federation.settings.home)
             statuses.append(QuotaStatus(quota, since, until, {}, lost))
-        elif (since or now) <= now and (until is None or now < until):
-            statuses.append(_status(federation, QuotaStatus(quota, since, until, {}, reachable.gaps)))
+        else:
+            statuses.append(_status(federation, QuotaStatus(quota, since, until, {}, reachable.gaps), open_runs, now))
     return statuses
 
 
@@ -119,6 +123,13 @@ def quotas_of(federation: Federation, user: str | None, grid_id: str | None, pro
         for quota in quotas
         if quota.user in users or quota.grid_id in grid_ids or not (quota.user or quota.grid_id)
     ]
+
+
+def logins_of(federation: Federation, quota: Quota) -> list[str]:
+    """Those at the home site whose jobs count against a personal quota."""
+    if quota.user or not quota.grid_id:
+        return [quota.user] if quota.user else []
+    return _other_names(federation.home, "UserName", Selection(grid_id=quota.grid_id))
 
 
 def _grid_ids(home: Member, user: str) -> list[str]:
@@ -146,7 +157,9 @@ def _calendar_period(period: str, today: date) -> tuple[datetime, datetime]:
     return datetime.combine(first, time()), datetime.combine(after, time())
 
 
-def _status(federation: Federation, blank: QuotaStatus) -> QuotaStatus:
+def _status(
+    federation: Federation, blank: QuotaStatus, open_runs: Callable[[Member], list[Record]], now: datetime
+) -> QuotaStatus:
     quota, home = blank.quota, federation.home
     period = Selection(project=quota.project, since=blank.since, until=blank.until)
     names = [name for name in quota.sites or federation.members if name in federation.members]
@@ -160,19 +173,38 @@ def _status(federation: Federation, blank: QuotaStatus) -> QuotaStatus:
         except GuacsError as error:
             gaps.append(Gap(home.name, Cause.FAILED, f"{error}."))
 
-    def spent(member: Member) -> tuple[Decimal, list[Gap], list[Gap]]:
+    def spent(member: Member) -> tuple[Decimal, Decimal, list[Gap], list[Gap]]:
         groups = _usage_at(member, quota, period, grid_ids, is_home=member is home)
         running, notes = _running_at(member.name, quota, groups)
         used, site_gaps = _spent_at(member, quota, groups)
-        return used + running, site_gaps, notes
+        reserved = Decimal(0)
+        if quota.measure in _HELD and any(_RUNNING[quota.measure] in group.sums for group in groups):
+            own = (run for run in open_runs(member) if _is_holders(run, quota, grid_ids, is_home=member is home))
+            reserved = sum((_reserved(run, quota.measure, now, blank.until) for run in own), reserved)
+        return used + running, reserved, site_gaps, notes
 
     if not names:
         return replace(blank, gaps=tuple(gaps))
     asked = federation.only(*names).ask(spent)
-    gaps += [*asked.gaps, *(gap for _, site_gaps, _ in asked.value.values() for gap in site_gaps)]
+    gaps += [*asked.gaps, *(gap for *_, site_gaps, _ in asked.value.values() for gap in site_gaps)]
     notes = tuple(note for *_, site_notes in asked.value.values() for note in site_notes)
     used_by_site = {site: used for site, (used, *_) in asked.value.items()}
-    return replace(blank, used_by_site=used_by_site, gaps=tuple(gaps), notes=notes)
+    reserved = sum((each for _, each, *_ in asked.value.values()), Decimal(0))
+    return replace(blank, used_by_site=used_by_site, gaps=tuple(gaps), notes=notes, reserved=reserved)
+
+
+def _is_holders(run: Record, quota: Quota, grid_ids: list[str], is_home: bool) -> bool:
+    by_login = is_home and quota.user is not None and run.user_name == quota.user
+    is_persons = by_login or run.grid_id in grid_ids or not (quota.user or quota.grid_id)
+    return is_persons and quota.project in (None, run.project_name)
+
+
+def _reserved(run: Record, measure: str, now: datetime, until: datetime | None) -> Decimal:
+    """The hours that it may still use before `until`. A stale run is past its time, so it has none."""
+    if not run.start_time or not run.requested_time:
+        return Decimal(0)
+    limit = min(run.start_time.timestamp() + run.requested_time, until.timestamp() if until else math.inf)
+    return Decimal(max(0, round(limit - now.timestamp())) * (getattr(run, _HELD[measure]) or 0)) / 3600
 
 
 def _usage_at(member: Member, quota: Quota, period: Selection, grid_ids: list[str], is_home: bool) -> list[Usage]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -16,7 +17,7 @@ from guacs.site import Site
 from guacs.store.bank import expired, granted_usage, grants
 from guacs.store.bank.spreading import shares
 from guacs.store.columns.interface import Columns
-from guacs.store.rows import MILLIONTHS, MILLISECONDS, to_seconds
+from guacs.store.rows import MILLIONTHS, MILLISECONDS, from_seconds, to_seconds
 
 _FINISHED = ("ProjectName", "StartTime", "EndTime", "WallTime")
 _OPEN = ("ProjectName", "StartTime", "RequestedTime")
@@ -66,6 +67,15 @@ def current_balances(
             site.zone, with_open_runs=key in sheet.with_open_runs, currency=site.currency if key[1] == MONEY else None
         )
     ]
+
+
+def lapsed_projects(site: Site, view: View, projects: Sequence[str], now: int) -> dict[str, datetime]:
+    """Those with a grant that has ended and no current one, each with the end of its last."""
+    with site.database.read() as rows:
+        begun = [grant for grant in grants.read(rows, projects) if grant.since <= now]
+    shown = [grant for grant in begun if _shows(view, grant.project, FINISHED_FIELDS[grant.measure])]
+    ends = {grant.project: grant.until for grant in sorted(shown, key=lambda grant: grant.until)}
+    return {project: from_seconds(end) for project, end in sorted(ends.items()) if end <= now}
 
 
 class _Sheet:

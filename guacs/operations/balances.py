@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Sequence
+from datetime import datetime
 
-from guacs.bank.balances import FINISHED_FIELDS, Views, current_balances
+from guacs.bank.balances import FINISHED_FIELDS, Views, current_balances, lapsed_projects
 from guacs.operations.call import Call
 from guacs.protocol.balances import Balance
 from guacs.protocol.errors import LimitExceeded
@@ -27,3 +28,8 @@ def get_balances(call: Call, projects: Sequence[str] = ()) -> list[Balance]:
     balances = current_balances(context.site, context.columns, context.price, views, projects, int(time.time()))
     call.records, call.fields = len(balances), {name for each in balances for name in FINISHED_FIELDS[each.measure]}
     return balances
+
+
+def get_lapsed(call: Call, projects: Sequence[str] = ()) -> dict[str, datetime]:
+    """When the last grant ended, for each project that now has none."""
+    return lapsed_projects(call.context.site, require_balances(call), projects, int(time.time()))

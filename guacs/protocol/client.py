@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from datetime import datetime
 from typing import Self
 
 from guacs.protocol.balances import Balance
@@ -15,7 +16,7 @@ from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import EVERYTHING, Selection
 from guacs.protocol.statements import Statement
 from guacs.protocol.usage import CountAt, Summary
-from guacs.protocol.wire.balances import read_balance
+from guacs.protocol.wire.balances import read_balance, read_lapsed
 from guacs.protocol.wire.benchmarks import read_benchmark
 from guacs.protocol.wire.capacity import capacity_xml, read_capacity
 from guacs.protocol.wire.changes import read_change_page, read_running_job
@@ -171,9 +172,15 @@ class Client:
 
     def balances(self, project: str | Sequence[str] | None = None) -> list[Balance]:
         """The current grants that the caller may see, of one project, of several, or of all."""
+        return self.balances_and_lapsed(project)[0]
+
+    def balances_and_lapsed(
+        self, project: str | Sequence[str] | None = None
+    ) -> tuple[list[Balance], dict[str, datetime]]:
+        """Also when the last grant ended, for each project that now has none."""
         names = [project] if isinstance(project, str) else project or ()
-        request = tag("g:GetBalances", "".join(leaf("g:Project", name) for name in names))
-        return list(map(read_balance, self.connection.elements("Balance", request)))
+        reply = self.connection.call(tag("g:GetBalances", "".join(leaf("g:Project", name) for name in names)))
+        return list(map(read_balance, reply.iterfind("{*}Balance"))), read_lapsed(reply)
 
     def benchmarks(self) -> list[Benchmark]:
         """Those of the clusters in the caller's view, by cluster and date."""

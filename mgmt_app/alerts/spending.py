@@ -6,7 +6,7 @@ from guacs.runtime.units import figure
 from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.federation.answers import Answer
 from mgmt_app.federation.sites import Federation
-from mgmt_app.quotas import QuotaStatus, Verdict, quota_statuses
+from mgmt_app.quotas import QuotaStatus, quota_statuses
 
 
 def quota_alerts(federation: Federation, now: datetime | None) -> Answer[list[Alert]]:
@@ -19,7 +19,7 @@ def quota_alerts(federation: Federation, now: datetime | None) -> Answer[list[Al
 
 def _alert(status: QuotaStatus) -> Alert:
     quota, sentence = status.quota, str(status)
-    state = "spent" if status.verdict() is Verdict.SPENT else "nearly spent"
+    state = "spent" if status.used >= quota.limit else "nearly spent"
     shares = ", ".join(f"{figure(used)} at {site}" for site, used in status.used_by_site.items() if used)
     return Alert(
         Kind.QUOTA,

@@ -1,6 +1,7 @@
 """Balances as XML."""
 
-from datetime import date
+from collections.abc import Mapping
+from datetime import date, datetime
 from decimal import Decimal
 
 from guacs.protocol.balances import Balance
@@ -39,3 +40,11 @@ def read_balance(element: Element) -> Balance:
         lacking=int(element.get("lacking") or 0),
         currency=element.get("currency"),
     )
+
+
+def lapsed_xml(ends: Mapping[str, datetime]) -> str:
+    return "".join(leaf("g:Lapsed", project, ended=format_time(end)) for project, end in ends.items())
+
+
+def read_lapsed(reply: Element) -> dict[str, datetime]:
+    return {each.text or "": parse_time(each.get("ended", "")) for each in reply.iterfind("{*}Lapsed")}

@@ -1,12 +1,12 @@
 """Our own operations on the history: finding jobs, summing usage, balances, and keeping a copy in step."""
 
 from guacs.operations import changes, history, usage
-from guacs.operations.balances import get_balances, require_balances
+from guacs.operations.balances import get_balances, get_lapsed, require_balances
 from guacs.operations.benchmarks import get_benchmarks
 from guacs.operations.history import require_history
 from guacs.operations.statements import get_statement, require_statements
 from guacs.protocol.usage import count_at_named
-from guacs.protocol.wire.balances import balance_xml
+from guacs.protocol.wire.balances import balance_xml, lapsed_xml
 from guacs.protocol.wire.benchmarks import benchmark_xml
 from guacs.protocol.wire.changes import change_page_xml, running_job_xml
 from guacs.protocol.wire.markup import child_text, is_true, tag
@@ -44,7 +44,8 @@ def get_running_jobs(request: Request) -> Reply:
 
 def balances(request: Request) -> Reply:
     projects = [(each.text or "").strip() for each in request.body.iterfind("{*}Project")]
-    return Reply(tag("g:GetBalancesResponse", "".join(map(balance_xml, get_balances(request.call, projects)))))
+    current = "".join(map(balance_xml, get_balances(request.call, projects)))
+    return Reply(tag("g:GetBalancesResponse", current + lapsed_xml(get_lapsed(request.call, projects))))
 
 
 def benchmarks(request: Request) -> Reply:

@@ -120,7 +120,9 @@ class Runs:
             # What is hidden may be there.
             self.shown.where_shown(["StartTime", "WallTime"], _ONE).is_(None),
         ]
-        return func.coalesce(value("WallTime") >= (_ZERO if at_once else _ONE), or_(*signs), ~true())
+        ran = func.coalesce(value("WallTime") >= (_ZERO if at_once else _ONE), or_(*signs), ~true())
+        # A row that gives money back is no run whose usage is missing.
+        return and_(ran, func.coalesce(value("Charge"), _ZERO) >= _ZERO)
 
 
 @dataclass(frozen=True)
