@@ -1,8 +1,8 @@
 """A client of one GUACS service."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 
 from guacs.protocol.balances import Balance
