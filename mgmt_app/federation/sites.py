@@ -4,12 +4,14 @@ A site that is down or refuses never raises here: it becomes a gap in the answer
 """
 
 import contextlib
+import copy
 import heapq
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import chain, islice, repeat
 from pathlib import Path
 from threading import Thread
@@ -49,6 +51,13 @@ class Member:
         if self._disclosed is None or time.monotonic() - self._disclosed[0] > _DISCLOSURE_SECONDS:
             self._disclosed = (time.monotonic(), self.client.disclosure())
         return self._disclosed[1]
+
+    def for_bearer(self, bearer: Callable[[], str]) -> "Member":
+        """The same site over the same sockets, with someone's token."""
+        other = copy.copy(self)
+        other.client, other._disclosed = copy.copy(self.client), None
+        other.client.connection = self.client.connection.for_bearer(bearer)
+        return other
 
     def history_permission(self) -> Permission:
         disclosure = self.disclosure()
@@ -113,12 +122,19 @@ class Federation:
         home = self.home if self.home in chosen else chosen[0]
         return Federation(replace(self.settings, sites=tuple(each.entry for each in chosen), home=home.name), chosen)
 
-    def as_person(self, token: str) -> "Federation":
-        """The home site alone, asked with someone's own token and none of our credentials. Close it after use."""
-        if not token.strip():
+    def as_person(self, token: str | Callable[[], str]) -> "Federation":
+        """The home site alone, asked with someone's own token, or what gives it, and none of our credentials."""
+        if isinstance(token, str) and not token.strip():
             raise InvalidValue("the token is empty")
-        entry = replace(self.home.entry, token=token, cert=None, key=None, listen=None)
-        return Federation(replace(self.settings, sites=(entry,), quotas=()))
+        home = self._home_for_people.for_bearer(token.strip if isinstance(token, str) else token)
+        return Federation(replace(self.settings, sites=(home.entry,), quotas=()), [home])
+
+    @cached_property
+    def _home_for_people(self) -> Member:
+        """They share its sockets, or some hundreds of logins would use up the process's files."""
+        member = Member(replace(self.home.entry, token=None, cert=None, key=None, listen=None), self.settings.timeout)
+        self._own_members.append(member)
+        return member
 
     def ask(self, question: Callable[[Member], Value]) -> Answer[dict[str, Value]]:
         """Each site's reply by its name, in the file's order. The time-out is for the whole question."""

@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
@@ -18,12 +17,12 @@ from mgmt_app.web import plotly_script
 from mgmt_app.web.access.guard import Guard
 from mgmt_app.web.access.key import KeyCheck
 from mgmt_app.web.access.login import Logins, NotLoggedIn
+from mgmt_app.web.access.login_routes import LoginRoutes
 from mgmt_app.web.page_request import NoAnswer, NotFound, PageRequest
 from mgmt_app.web.rendering import STATIC, render
 from mgmt_app.web.routes import ROUTES, Page
 from mgmt_app.web.user_context import OwnContexts, UserContext
 
-_MAX_FORM = 16_384
 _STATUS_OF_ERROR = {NotFound: 404, AccessDenied: 403, ServiceUnavailable: 503}
 
 
@@ -32,7 +31,7 @@ def application(contexts: OwnContexts | Logins, host: str, key: str) -> Starlett
     routes: list[BaseRoute] = [Route(page.path, _endpoint(contexts, page)) for page in ROUTES]
     routes += [Route("/_static/plotly.min.js", _plotly), Mount("/_static", _Static(directory=STATIC))]
     if isinstance(contexts, Logins):
-        routes += _login_routes(contexts)
+        routes += LoginRoutes(contexts, _status).routes
     routes.append(Route("/{path:path}", _no_such_page))
     if isinstance(contexts, Logins):
         return Starlette(routes=routes, middleware=[Middleware(Guard, own_host=None)])
@@ -55,7 +54,8 @@ def _endpoint(contexts: OwnContexts | Logins, page: Page) -> Callable[[Request],
             return JSONResponse({"error": advice}, 401, {"WWW-Authenticate": "Bearer"})
         except GuacsError as error:
             if page.is_whole:
-                return render("problem.html", _status(error), error=str(error))
+                person = contexts.person_of(request) if isinstance(contexts, Logins) else None
+                return render("problem.html", _status(error), error=str(error), person=person)
             return JSONResponse({"error": str(error)}, _status(error))
         views = contexts.views if isinstance(contexts, OwnContexts) else {}
         return _answer(page, PageRequest(context, page.path, request.query_params.multi_items()), views)
@@ -84,38 +84,6 @@ def _answer(page: Page, asked: PageRequest, views: dict[str, UserContext]) -> Re
 
 def _status(error: GuacsError) -> int:
     return next((status for kind, status in _STATUS_OF_ERROR.items() if isinstance(error, kind)), 400)
-
-
-def _login_routes(logins: Logins) -> list[Route]:
-    def form(request: Request, status: int = 200, error: str | None = None) -> Response:
-        return render("login.html", status, site=logins.site, target=_target(request), error=error)
-
-    async def log_in(request: Request) -> Response:
-        if request.method != "POST":
-            return form(request)
-        length = request.headers.get("content-length", "")
-        if not length.isdecimal() or int(length) > _MAX_FORM:
-            return form(request, 413, "that is too long to be a token")
-        token = str((await request.form(max_files=0)).get("token", ""))
-        response = RedirectResponse(_target(request), 303)
-        try:
-            await run_in_threadpool(logins.log_in, token, request, response)
-        except GuacsError as error:
-            return form(request, _status(error), str(error))
-        return response
-
-    def log_out(request: Request) -> Response:
-        response = RedirectResponse("/login", 303)
-        logins.log_out(request, response)
-        return response
-
-    return [Route("/login", log_in, methods=["GET", "POST"]), Route("/logout", log_out, methods=["POST"])]
-
-
-def _target(request: Request) -> str:
-    """Where to go after logging in, which can only be one of our own pages."""
-    target = request.query_params.get("next", "")
-    return target if any(page.is_whole and page.path == target.partition("?")[0] for page in ROUTES) else "/"
 
 
 def _no_such_page(_: Request) -> Response:

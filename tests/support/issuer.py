@@ -98,7 +98,7 @@ def encoded(data):
 
 def _is_proved(asked, given):
     challenge = encoded(hashlib.sha256(given["code_verifier"].encode()).digest())
-    is_same = all(asked[name] == given[name] for name in ("client_id", "redirect_uri"))
+    is_same = asked["redirect_uri"] == given["redirect_uri"]
     return is_same and (asked["code_challenge_method"], asked["code_challenge"]) == ("S256", challenge)
 
 

@@ -1,11 +1,14 @@
 """SOAP, or the HTTP API, to one service: credentials, time-outs, and faults as exceptions."""
 
+import copy
+import json
 import logging
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlencode
 
 import urllib3
@@ -55,6 +58,7 @@ class Connection:
             if not (token.isascii() and token.isprintable()):
                 raise InvalidValue("the token has characters that no token has; copy it again")
             self._headers["Authorization"] = f"Bearer {token}"
+        self._bearer: Callable[[], str] | None = None
         self._pool = urllib3.connection_from_url(
             url,
             maxsize=8,
@@ -64,7 +68,26 @@ class Connection:
         )
 
     def close(self) -> None:
-        self._pool.close()
+        if not self._bearer:
+            self._pool.close()
+
+    def for_bearer(self, bearer: Callable[[], str]) -> Self:
+        """Over the same sockets, which stay ours to close. `bearer` gives the token for each request."""
+        other = copy.copy(self)
+        other._bearer = bearer
+        return other
+
+    def issuers(self) -> list[str]:
+        """Those whose access tokens the service takes."""
+        try:
+            reply = self._pool.urlopen("GET", f"{self._path.rstrip('/')}/issuers", redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(error) from None
+        if reply.status >= 500:
+            raise self._refusal(reply.status, reply.data)
+        with suppress(ValueError, KeyError, TypeError):
+            return list(map(str, json.loads(reply.data)["issuers"]))
+        return []
 
     def call(self, body: str, header: str = "") -> Element:
         """The element in the reply's body."""
@@ -136,6 +159,8 @@ class Connection:
         self, path: str, body: bytes | None, headers: dict[str, str], refusal: Callable[[int, bytes], GuacsError]
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         method, headers = "GET" if body is None else "POST", headers | self._headers
+        if self._bearer:
+            headers["Authorization"] = f"Bearer {self._bearer()}"
         try:
             response = self._pool.urlopen(method, path, body, headers, redirect=False, preload_content=False)
             try:

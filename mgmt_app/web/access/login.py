@@ -2,21 +2,26 @@
 
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 
 from starlette.requests import Request
-from starlette.responses import Response
 
-from guacs.protocol.disclosure import ANONYMOUS, Disclosure
+from guacs.protocol.disclosure import ANONYMOUS, Disclosure, signed_on_user
 from guacs.protocol.errors import AccessDenied, InvalidValue
+from guacs.runtime.oidc import MAX_TOKEN
 from mgmt_app.federation.sites import Federation
+from mgmt_app.web.access.own_quotas import quotas_for
+from mgmt_app.web.access.sign_on import OidcClient, SignOn, Tokens
 from mgmt_app.web.user_context import UserContext
 
-_COOKIE = "guacs_session"
+COOKIE = "guacs_session"
+BY_SIGN_ON = "sso."  # begins the cookie, so that the issuer's session can be ended even after ours
+
 _LIFETIME_SECONDS = 8 * 3600
 _SESSIONS_PER_PERSON = 5
-_MAX_TOKEN = 512
+_ENDINGS_KEPT = 10_000
+_EXPIRED = "your login has expired"
 
 
 class NotLoggedIn(Exception):
@@ -28,13 +33,20 @@ class _Session:
     context: UserContext
     disclosure: Disclosure
     ends: float
+    tokens: Tokens | None
+
+
+# Whether a cookie or a bearer token, and its text
+_Key = tuple[str, str]
 
 
 class Logins:
-    def __init__(self, federation: Federation) -> None:
+    def __init__(self, federation: Federation, oidc: OidcClient | None = None) -> None:
         self._federation = federation
         self.site = federation.home.name
-        self._sessions: dict[str, _Session] = {}
+        self.sign_on = oidc and SignOn(oidc, federation.home.client)
+        self._sessions: dict[_Key, _Session] = {}
+        self._endings: dict[_Key, str] = {}
         self._lock = Lock()
 
     def context_of(self, request: Request) -> UserContext:
@@ -42,19 +54,29 @@ class Logins:
         self._end_stale()
         if bearer := bearer_of(request):
             return self._context_of_program(bearer)
-        return self._checked(request.cookies.get(_COOKIE, ""), "cookie")
+        return self._checked(_key_of(request))
 
-    def log_in(self, token: str, request: Request, response: Response) -> None:
-        key = secrets.token_urlsafe(32)
-        self._open(f"cookie {key}", token)
-        self._end(f"cookie {request.cookies.get(_COOKIE)}")
-        # Behind a proxy, only the browser knows that the connection is https.
-        secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(_COOKIE, key, httponly=True, samesite="lax", secure=secure)
+    def person_of(self, request: Request) -> str | None:
+        """Without asking the site."""
+        session = self._sessions.get(_key_of(request))
+        return session.context.person if session else None
 
-    def log_out(self, request: Request, response: Response) -> None:
-        self._end(f"cookie {request.cookies.get(_COOKIE)}")
-        response.delete_cookie(_COOKIE, httponly=True)
+    def why_ended(self, request: Request) -> str | None:
+        """For a browser that had logged in, and did not log out."""
+        if COOKIE not in request.cookies or _key_of(request) in self._sessions:
+            return None
+        return self._endings.get(_key_of(request), _EXPIRED)
+
+    def log_in(self, credential: str | Tokens, request: Request) -> str:
+        """The new cookie."""
+        cookie = (BY_SIGN_ON if isinstance(credential, Tokens) else "") + secrets.token_urlsafe(32)
+        self._open(("cookie", cookie), credential)
+        self._end(_key_of(request))
+        return cookie
+
+    def log_out(self, request: Request) -> Tokens | None:
+        session = self._end(_key_of(request))
+        return session.tokens if session else None
 
     def close(self) -> None:
         for key in list(self._sessions):
@@ -62,62 +84,81 @@ class Logins:
 
     def _context_of_program(self, token: str) -> UserContext:
         try:
-            return self._checked(token, "bearer")
+            return self._checked(("bearer", token))
         except NotLoggedIn:
             try:
-                return self._open(f"bearer {token}", token)
+                return self._open(("bearer", token), token)
             except (AccessDenied, InvalidValue):
                 raise NotLoggedIn from None
 
-    def _checked(self, secret: str, kind: str) -> UserContext:
-        key = f"{kind} {secret}"
+    def _checked(self, key: _Key) -> UserContext:
         if not (session := self._sessions.get(key)):
             raise NotLoggedIn
         try:
             # A withdrawn token may still be answered, as a stranger's. And what the old rights showed is cached.
-            is_unchanged = session.context.federation.home.client.disclosure() == session.disclosure
+            disclosure = session.context.federation.home.client.disclosure()
         except AccessDenied:
-            is_unchanged = False
-        if not is_unchanged:
-            self._end(key)
-            raise NotLoggedIn
-        return session.context
+            disclosure = None
+        if disclosure == session.disclosure:
+            return session.context
+        if disclosure and disclosure.caller != ANONYMOUS:
+            self._end(key, f"your rights at {self.site} have changed, which ended your login")
+        else:
+            self._end(key, _EXPIRED if session.tokens else f"{self.site} no longer takes your token")
+        raise NotLoggedIn
 
-    def _open(self, key: str, token: str) -> UserContext:
-        token = token.strip()
-        if len(token) > _MAX_TOKEN or not (token.isascii() and token.isprintable()):
-            raise InvalidValue("that is not a token; paste the one line that `guacs caller add` printed")
-        federation = self._federation.as_person(token)
-        try:
-            disclosure = federation.home.client.disclosure()
-            if disclosure.caller == ANONYMOUS:
-                raise AccessDenied(f"{self.site} does not know that token; ask its administrator for a new one")
-            context = UserContext(federation, disclosure.caller)
-        except BaseException:
-            federation.close()
-            raise
+    def _open(self, key: _Key, credential: str | Tokens) -> UserContext:
+        tokens = credential if isinstance(credential, Tokens) else None
+        federation = self._federation.as_person(tokens.access if tokens else _typed(str(credential)))
+        disclosure = federation.home.client.disclosure()
+        if disclosure.caller == ANONYMOUS:
+            advice = "its guacs.toml must name this issuer" if tokens else "ask its administrator for a new one"
+            raise AccessDenied(f"{self.site} does not know that token; {advice}")
+        quotas = quotas_for(self._federation.settings, federation.home, disclosure)
+        federation = Federation(replace(federation.settings, quotas=quotas), [federation.home])
+        context = UserContext(federation, signed_on_user(disclosure.caller) or disclosure.caller)
         with self._lock:
-            ends = time.monotonic() + _LIFETIME_SECONDS
-            desk_in_use = self._sessions.setdefault(key, _Session(context, disclosure, ends)).context
-            own = [other for other, session in self._sessions.items() if session.context.person == context.person]
-        if desk_in_use is not context:
-            context.close()
+            new = _Session(context, disclosure, time.monotonic() + _LIFETIME_SECONDS, tokens)
+            in_use = self._sessions.setdefault(key, new)
+            # A script that often renews its token must not log its owner's browser out.
+            own = [
+                other
+                for other, session in self._sessions.items()
+                if (other[0], session.disclosure.caller) == (key[0], disclosure.caller)
+            ]
         for other in own[:-_SESSIONS_PER_PERSON]:
-            self._end(other)
-        return desk_in_use
+            self._end(other, f"this login has ended, because you have {_SESSIONS_PER_PERSON} newer ones")
+        return in_use.context
 
     def _end_stale(self) -> None:
         for key, session in self._sessions.copy().items():
-            if session.ends < time.monotonic():
-                self._end(key)
+            if session.ends > time.monotonic():
+                return  # they end in the order that they began
+            self._end(key)
 
-    def _end(self, key: str) -> None:
+    def _end(self, key: _Key, why: str | None = None) -> _Session | None:
         with self._lock:
             session = self._sessions.pop(key, None)
+            if session and why and key[0] == "cookie":
+                self._endings[key] = why
+                if len(self._endings) > _ENDINGS_KEPT:
+                    del self._endings[next(iter(self._endings))]
         if session:
             session.context.close()
+        return session
 
 
 def bearer_of(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else ""
+
+
+def _key_of(request: Request) -> _Key:
+    return "cookie", request.cookies.get(COOKIE, "")
+
+
+def _typed(token: str) -> str:
+    token = token.strip()
+    if len(token) > MAX_TOKEN or not (token.isascii() and token.isprintable()):
+        raise InvalidValue("that is not a token; paste the one line that `guacs caller add` printed")
+    return token

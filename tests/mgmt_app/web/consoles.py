@@ -16,7 +16,8 @@ COOKIES = {}  # of the running consoles, as a browser has them once it has opene
 
 
 class Console:
-    def __init__(self, *options):
+    def __init__(self, *options, **variables):
+        self._variables = variables
         self._command = ["console", "--port", "0", *map(str, options)]
 
     @classmethod
@@ -26,7 +27,7 @@ class Console:
     def __enter__(self):
         self._log = tempfile.NamedTemporaryFile()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GUACS_")}
-        self.process = start_guacs(self._command, Path(self._log.name), environment)
+        self.process = start_guacs(self._command, Path(self._log.name), environment | self._variables)
 
         def announced():
             assert self.process.poll() is None, self.output
