@@ -12,9 +12,8 @@ _FAULTS = {400: "InvalidRequestFault", 413: "LimitExceededFault"}
 
 
 def selection_parameters(selection: Selection) -> list[tuple[str, str]]:
-    given = vars(selection) | {
-        name: bound and bound.isoformat() for name, bound in (("since", selection.since), ("until", selection.until))
-    }
+    bounds = {"since": selection.since, "until": selection.until}
+    given = vars(selection) | {name: bound.isoformat() for name, bound in bounds.items() if bound is not None}
     return [(name.replace("_", "-"), each) for name, value in given.items() for each in choices(value)]
 
 

@@ -54,8 +54,11 @@ _ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 def publish(request: Request) -> Reply:
     receipt, skipped = Receipt(), Skipped()
     values, options = _read(request.body.removeprefix(codecs.BOM_UTF8), skipped)
-    reading = options.reading and Reading(known_zone(options.reading.timezone), options.reading.rough_times)
-    checkpoint = options.checkpoint and Checkpoint(storable(options.checkpoint.mark).strip(), options.checkpoint.since)
+    reading = checkpoint = None
+    if options.reading:
+        reading = Reading(known_zone(options.reading.timezone), options.reading.rough_times)
+    if options.checkpoint:
+        checkpoint = Checkpoint(storable(options.checkpoint.mark).strip(), options.checkpoint.since)
     if values:
         receipt = events.publish(request.call, values, notify=options.notify, reading=reading, checkpoint=checkpoint)
     elif checkpoint:

@@ -94,8 +94,9 @@ def _with_runs(connection: Connection, before: int) -> list[Expired]:
 
 def _runs(connection: Connection, before: int) -> Iterator[tuple[str, str, int, int, Sequence[int]]]:
     run, refunded = history.c, select(refunds.c.run_id).where(refunds.c.run_id.is_not(None))
-    old = select(run.project_name, run.source, run.start_time, run.end_time, run.wall_time)
-    old = old.add_columns(run.processors, run.gpus, run.charge).where(run.end_time < before, run.id.not_in(refunded))
+    old = select(
+        run.project_name, run.source, run.start_time, run.end_time, run.wall_time, run.processors, run.gpus, run.charge
+    ).where(run.end_time < before, run.id.not_in(refunded))
     for project, source, start, end, wall, cores, gpus, charge in connection.execute(
         old.execution_options(yield_per=_ROWS_PER_PAGE)
     ):

@@ -65,7 +65,8 @@ def _split(
     touches = and_(slices.c.project == runs.c.project, ended >= slices.c.since, began < slices.c.until)
     grouped = select(slices.c.id, *totals).select_from(runs.join(slices, touches)).group_by(number(1))
     for key, *found in copy.execute(grouped).all():
-        yield *places[key], _amounts(measures, found)
+        project, place = places[key]
+        yield project, place, _amounts(measures, found)
 
 
 def _runs(

@@ -31,7 +31,8 @@ def withdraw(connection: Connection, grant: Grant, entry: int) -> None:
 
 
 def withdrawal_of(connection: Connection, entry: int) -> int | None:
-    return connection.scalar(select(grants.c.withdrawn).where(grants.c.entry == entry))
+    withdrawn: int | None = connection.scalar(select(grants.c.withdrawn).where(grants.c.entry == entry))
+    return withdrawn
 
 
 def read(connection: Connection, projects: Sequence[str] = ()) -> list[Grant]:

@@ -21,7 +21,8 @@ from guacs.store.rows import from_json, to_json
 
 def entry_of(connection: Connection, run: StoredRun) -> int | None:
     """The entry that refunded it, if one did."""
-    return connection.scalar(select(refunds.c.entry).filter_by(job_id=run.record.job_id, run_id=run.id))
+    entry: int | None = connection.scalar(select(refunds.c.entry).filter_by(job_id=run.record.job_id, run_id=run.id))
+    return entry
 
 
 def add(connection: Connection, entry: int, run: StoredRun, calendar: Calendar, *, alone: bool) -> None:
