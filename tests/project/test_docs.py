@@ -65,11 +65,16 @@ def test_the_guide_leads_from_a_slurm_listing_to_a_years_report(tmp_path):
     programs("bash")
     port, listing = free_port(), CHECKOUT / "tests/publishers/formats/captures/slurm/sacct-parsable2.txt"
     steps = "".join(blocks(DOCS / "guide.md", "sh")).replace("guacs serve", f"guacs serve --port {port}")
+    # A reader takes longer to type than the service to start.
+    steps = steps.replace(
+        "guacs statement", "for _ in {1..99}; do guacs query --limit 1 && break; done; guacs statement"
+    )
     output = shell(f"export GUACS_URL=http://127.0.0.1:{port}/guacs\nsacct() {{ cat '{listing}'; }}\n{steps}", tmp_path)
     assert re.search(r"Total +17 +8 +6 +3 +0.037778 ", output)
     assert re.search(r"2026-Q4 +3 +2\n", output)
     assert re.search(r"Science/Physics +6 +0.026667\n", output)
     assert "kinetics" in (tmp_path / "december.html").read_text()
+    assert re.search(r"Total .* 0\.11\n", output)  # those core-hours at 3.00
 
 
 def test_the_python_example_runs(site):
