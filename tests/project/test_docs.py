@@ -74,7 +74,7 @@ def test_the_guide_leads_from_a_slurm_listing_to_a_years_report(tmp_path):
     assert re.search(r"2026-Q4 +3 +2\n", output)
     assert re.search(r"Science/Physics +6 +0.026667\n", output)
     assert "kinetics" in (tmp_path / "december.html").read_text()
-    assert re.search(r"Total .* 0\.11\n", output)  # those core-hours at 3.00
+    assert "Total: 0.11 EUR" in output  # those core-hours at 3.00
 
 
 def test_the_python_example_runs(site):
