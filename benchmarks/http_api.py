@@ -5,14 +5,13 @@ import json
 import shutil
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import polars
-import psutil
 
+from benchmarks.clock import Clock
 from benchmarks.figures import Figure
 from benchmarks.histories import database_file, real_records, site_with
 from guacs.protocol.client import Client
@@ -30,29 +29,12 @@ def measure(scale: float) -> Iterator[Figure]:
     yield from _ingest(size, round(_ADDED * scale))
 
 
-class _Clock:
-    """Adds up the seconds that steps take: on the wall, and of CPU in this process and the service."""
-
-    def __init__(self, site: Site) -> None:
-        self.service = psutil.Process(site.process.pid)
-        self.wall = self.cpu = 0.0
-
-    def run(self, step: Callable[..., int], *arguments: object) -> int:
-        wall, cpu = time.perf_counter(), self._cpu()
-        count = step(*arguments)
-        self.wall, self.cpu = self.wall + time.perf_counter() - wall, self.cpu + self._cpu() - cpu
-        return count
-
-    def _cpu(self) -> float:
-        return time.process_time() + sum(self.service.cpu_times()[:2])
-
-
 def _download(size: int) -> Iterator[Figure]:
     """Until the client has typed values: a data frame, or records."""
     with site_with(size) as site:
         site.stop()  # so that the memory is the download's, and not that of building the copy
         client = site.start().client("Operator")
-        parquet, soap, file = _Clock(site), _Clock(site), io.BytesIO()
+        parquet, soap, file = Clock(site), Clock(site), io.BytesIO()
         peak, done = [0], threading.Event()
 
         def watch() -> None:
@@ -85,7 +67,7 @@ def _ingest(stored: int, added: int) -> Iterator[Figure]:
             shutil.copyfile(database_file(stored), site.folder / "guacs.db")
             stack.enter_context(site)
             wait_for(lambda log=site.log: "the columnar copy is up to date" in log.read_text(), 3600)
-        (ours, theirs), clients = map(_Clock, sites), [site.client("Publisher") for site in sites]
+        (ours, theirs), clients = map(Clock, sites), [site.client("Publisher") for site in sites]
         for as_json, as_xml in requests:
             assert ours.run(_post, clients[0], as_json) == theirs.run(_set, clients[1], as_xml)
         assert [site.client().summarize().groups[0].jobs for site in sites] == [stored + added] * 2
