@@ -11,6 +11,7 @@ from guacs.protocol.disclosure import ANONYMOUS, Disclosure, signed_on_user
 from guacs.protocol.errors import AccessDenied, InvalidValue
 from guacs.runtime.oidc import MAX_TOKEN
 from mgmt_app.federation.sites import Federation
+from mgmt_app.web.access.cache_budget import CacheBudget, runs_kept_for
 from mgmt_app.web.access.own_quotas import quotas_for
 from mgmt_app.web.access.sign_on import OidcClient, SignOn, Tokens
 from mgmt_app.web.user_context import UserContext
@@ -28,12 +29,18 @@ class NotLoggedIn(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Session:
     context: UserContext
     disclosure: Disclosure
     ends: float
     tokens: Tokens | None
+    runs: int
+
+    def empty_caches(self) -> None:
+        """Its live events stay, since they are few and cannot be read again."""
+        fresh = UserContext(self.context.federation, self.context.person)
+        fresh.feeds, self.context = self.context.feeds, fresh
 
 
 # Whether a cookie or a bearer token, and its text
@@ -47,6 +54,7 @@ class Logins:
         self.sign_on = oidc and SignOn(oidc, federation.home.client)
         self._sessions: dict[_Key, _Session] = {}
         self._endings: dict[_Key, str] = {}
+        self._budget: CacheBudget[_Key] = CacheBudget()
         self._lock = Lock()
 
     def context_of(self, request: Request) -> UserContext:
@@ -100,7 +108,7 @@ class Logins:
         except AccessDenied:
             disclosure = None
         if disclosure == session.disclosure:
-            return session.context
+            return self._used(key, session)
         if disclosure and disclosure.caller != ANONYMOUS:
             self._end(key, f"your rights at {self.site} have changed, which ended your login")
         else:
@@ -117,8 +125,9 @@ class Logins:
         quotas = quotas_for(self._federation.settings, federation.home, disclosure)
         federation = Federation(replace(federation.settings, quotas=quotas), [federation.home])
         context = UserContext(federation, signed_on_user(disclosure.caller) or disclosure.caller)
+        runs = runs_kept_for(federation.home, disclosure)
         with self._lock:
-            new = _Session(context, disclosure, time.monotonic() + _LIFETIME_SECONDS, tokens)
+            new = _Session(context, disclosure, time.monotonic() + _LIFETIME_SECONDS, tokens, runs)
             in_use = self._sessions.setdefault(key, new)
             # A script that often renews its token must not log its owner's browser out.
             own = [
@@ -128,7 +137,13 @@ class Logins:
             ]
         for other in own[:-_SESSIONS_PER_PERSON]:
             self._end(other, f"this login has ended, because you have {_SESSIONS_PER_PERSON} newer ones")
-        return in_use.context
+        return self._used(key, in_use)
+
+    def _used(self, key: _Key, session: _Session) -> UserContext:
+        for other in self._budget.use(key, session.runs):
+            if unused := self._sessions.get(other):
+                unused.empty_caches()
+        return session.context
 
     def _end_stale(self) -> None:
         for key, session in self._sessions.copy().items():
@@ -144,6 +159,7 @@ class Logins:
                 if len(self._endings) > _ENDINGS_KEPT:
                     del self._endings[next(iter(self._endings))]
         if session:
+            self._budget.release(key)
             session.context.close()
         return session
 

@@ -11,7 +11,7 @@ from guacs.runtime.listening import Address
 from mgmt_app.web.routes import ROUTES
 from tests.mgmt_app.web.consoles import Console
 from tests.mgmt_app.web.lab import run
-from tests.mgmt_app.web.reading import column, tile
+from tests.mgmt_app.web.reading import column, rows, settled, tile
 from tests.support.site import guacs
 
 
@@ -117,3 +117,12 @@ def test_beyond_loopback_a_login_is_demanded_and_plain_http_refused(grid):
         assert "in clear" in guacs("console", *views, *anywhere, status=2).stderr
         refused = guacs("console", *views, *views, *anywhere, "--allow-plain-http", status=2)
     assert "with a login" in refused.stderr
+
+
+@pytest.mark.slow
+def test_a_person_sees_their_quotas(page, grid, console):
+    page.goto(f"{console.url}/alerts")
+    log_in(page, researcher(grid.lab, "with a quota", "erin"))
+    page.wait_for_url("**/alerts")
+    [quota] = rows(settled(page), "Quotas")
+    assert (quota["Holder"], quota["Used"], quota["Limit"]) == ("project virology", "≥ 24", "125 jobs")

@@ -1,16 +1,23 @@
 """Logging in and out of the console, with a small issuer and no browser."""
 
 import base64
+import gc
 import html
 import re
 import time
+import weakref
+from contextlib import closing
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
+from starlette.requests import Request
 
 from mgmt_app.demo.local_site import toml_table
+from mgmt_app.federation.settings import SiteEntry
+from mgmt_app.federation.sites import Federation
+from mgmt_app.web.access import cache_budget, login
 from tests.mgmt_app.web import lab
 from tests.mgmt_app.web.consoles import Console, federation_file
 from tests.support.issuer import CLIENT, Issuer, new_key
@@ -93,6 +100,7 @@ def test_an_id_token_of_another_login_is_refused(campus, claims):
     assert page.status_code == 403 and "token is refused" in page.text and "guacs_session" not in browser.cookies
 
 
+@pytest.mark.slow
 def test_tokens_are_refreshed_until_the_issuer_ends_the_login_which_is_then_said(campus):
     campus.issuer.lifetime = 4
     browser = logged_in(campus)
@@ -142,10 +150,11 @@ def test_a_person_sees_the_quotas_of_those_whose_jobs_they_may_see(campus):
         part = campus.console.get("/_parts/quotas", Authorization=f"Bearer {token}").data.decode()
         return re.findall(r'<th scope="row"[^>]*>([^<]*)</th>\s*<td[^>]*>([^<]*)<', part)
 
-    everything = [("user carol", "24"), ("user dave", "24"), ("project virology", "122"), ("project secret", "0")]
+    everything = [("user carol", "24"), ("user dave", "24"), ("project virology", "124"), ("project secret", "0")]
     assert holders(campus.site.token("Operator")) == everything
     assert holders(campus.issuer.token("carol")) == [("user carol", "≥ 24"), ("project virology", "≥ 24")]
-    assert holders(campus.issuer.token("nobody")) == []
+    assert holders(campus.issuer.token("nobody")) == holders(campus.site.token("Publisher")) == []
+    assert not any("user" in holder for holder, _ in holders(campus.site.token("Enterprise")))
 
 
 def test_a_quota_that_spans_other_sites_is_a_lower_bound(campus, site, tmp_path):
@@ -158,6 +167,7 @@ def test_a_quota_that_spans_other_sites_is_a_lower_bound(campus, site, tmp_path)
     assert part.count("user dave") == 1 and "≥ " in part and "Elsewhere was not asked" in part
 
 
+@pytest.mark.slow
 def test_one_is_told_why_a_login_ended_and_can_log_out_while_the_site_is_stopped(site):
     with Console.of(site, "--oidc-client", CLIENT) as console:
         browser, form = new_browser(), {"token": site.add_caller("bob", "--role", "Operator")}
@@ -172,3 +182,38 @@ def test_one_is_told_why_a_login_ended_and_can_log_out_while_the_site_is_stopped
         assert page.status_code == 503 and 'action="/logout"' in page.text
         assert "You have logged out." in browser.post(f"{console.url}/logout").text
         assert console.get("/", Cookie=f"guacs_session={cookie}").status == 303
+
+
+@pytest.fixture
+def logins(campus):
+    with Federation.of_one_site(SiteEntry("Lab", campus.site.url)) as sites, closing(login.Logins(sites)) as opened:
+        yield opened
+
+
+def request_of(logins, token):
+    """From a browser that has logged in."""
+    cookie = logins.log_in(token, Request({"type": "http", "headers": []}))
+    return Request({"type": "http", "headers": [(b"cookie", f"guacs_session={cookie}".encode())]})
+
+
+def test_a_login_expires_after_8_hours_and_says_so(campus, logins, monkeypatch):
+    request = request_of(logins, campus.site.token("Operator"))
+    monkeypatch.setattr(login, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + hours * 3600))
+    hours = 7.5
+    assert logins.context_of(request).person == "operator" and logins.why_ended(request) is None
+    hours = 8
+    with pytest.raises(login.NotLoggedIn):
+        logins.context_of(request)
+    assert logins.why_ended(request) == "your login has expired"
+
+
+def test_past_the_budget_the_longest_unused_login_gives_up_its_runs_and_goes_on(campus, logins, monkeypatch):
+    monkeypatch.setattr(cache_budget, "BUDGET", 500)  # two who see all of the lab's runs
+    ann, ben = (request_of(logins, campus.issuer.token(name, groups=["hpc-staff"])) for name in ("ann", "ben"))
+    bens, anns = (weakref.ref(logins.context_of(each)) for each in (ben, ann))
+    alerts, feeds = bens().alerts().value, bens().feeds
+    request_of(logins, campus.issuer.token("cy", groups=["hpc-staff"]))
+    gc.collect()
+    assert bens() is None and logins.context_of(ann) is anns()
+    again = logins.context_of(ben)
+    assert (again.person, again.feeds, len(again.alerts().value)) == ("ben", feeds, len(alerts))
