@@ -63,7 +63,7 @@ def _options(help: str) -> Callable[[Command], Command]:
 
 def _chosen(files: tuple[Path, ...]) -> list["Federation"]:
     from mgmt_app.federation.settings import SiteEntry
-    from mgmt_app.federation.sites import Federation
+    from mgmt_app.federation.sites import UNNAMED, Federation
 
     context = click.get_current_context()
     typed = [name for name in _ONE_SITE if context.get_parameter_source(name) is ParameterSource.COMMANDLINE]
@@ -73,4 +73,4 @@ def _chosen(files: tuple[Path, ...]) -> list["Federation"]:
         files = (Path(os.environ[_VARIABLE]),)
     if files:
         return [Federation.from_file(path) for path in files]
-    return [Federation.of_one_site(SiteEntry("The site", **{name: context.params[name] for name in _ONE_SITE}))]
+    return [Federation.of_one_site(SiteEntry(UNNAMED, **{name: context.params[name] for name in _ONE_SITE}))]

@@ -33,6 +33,7 @@ from mgmt_app.federation.settings import FederationSettings, SiteEntry
 from mgmt_app.federation.totals import Totals
 
 MAX_MERGED_JOBS = 20_000
+UNNAMED = "The site"  # one that does not tell us its name
 _DISCLOSURE_SECONDS = 5
 _NAMING_SECONDS = 10
 
@@ -128,6 +129,12 @@ class Federation:
             raise InvalidValue("the token is empty")
         home = self._home_for_people.for_bearer(token.strip if isinstance(token, str) else token)
         return Federation(replace(self.settings, sites=(home.entry,), quotas=()), [home])
+
+    def home_named(self, name: str) -> "Federation":
+        """The home site alone, over the same connection."""
+        home = copy.copy(self.home)
+        home.name, home.entry = name, replace(home.entry, name=name)
+        return Federation(replace(self.settings, name=name, sites=(home.entry,), home=name), [home])
 
     @cached_property
     def _home_for_people(self) -> Member:

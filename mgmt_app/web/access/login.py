@@ -10,7 +10,7 @@ from starlette.requests import Request
 from guacs.protocol.disclosure import ANONYMOUS, Disclosure, signed_on_user
 from guacs.protocol.errors import AccessDenied, InvalidValue
 from guacs.runtime.oidc import MAX_TOKEN
-from mgmt_app.federation.sites import Federation
+from mgmt_app.federation.sites import UNNAMED, Federation
 from mgmt_app.web.access.cache_budget import CacheBudget, runs_kept_for
 from mgmt_app.web.access.own_quotas import quotas_for
 from mgmt_app.web.access.sign_on import OidcClient, SignOn, Tokens
@@ -109,10 +109,11 @@ class Logins:
             disclosure = None
         if disclosure == session.disclosure:
             return self._used(key, session)
+        site = session.context.federation.home.name
         if disclosure and disclosure.caller != ANONYMOUS:
-            self._end(key, f"your rights at {self.site} have changed, which ended your login")
+            self._end(key, f"your rights at {site} have changed, which ended your login")
         else:
-            self._end(key, _EXPIRED if session.tokens else f"{self.site} no longer takes your token")
+            self._end(key, _EXPIRED if session.tokens else f"{site} no longer takes your token")
         raise NotLoggedIn
 
     def _open(self, key: _Key, credential: str | Tokens) -> UserContext:
@@ -124,6 +125,8 @@ class Logins:
             raise AccessDenied(f"{self.site} does not know that token; {advice}")
         quotas = quotas_for(self._federation.settings, federation.home, disclosure)
         federation = Federation(replace(federation.settings, quotas=quotas), [federation.home])
+        if self.site == UNNAMED and disclosure.site:
+            federation = federation.home_named(disclosure.site)
         context = UserContext(federation, signed_on_user(disclosure.caller) or disclosure.caller)
         runs = runs_kept_for(federation.home, disclosure)
         with self._lock:

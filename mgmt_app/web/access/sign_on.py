@@ -118,7 +118,9 @@ class Tokens:
 
     def __init__(self, sign_on: SignOn, granted: dict[str, Any]) -> None:
         self._sign_on, self._lock = sign_on, Lock()
-        self.identity = self.refresh = ""
+        self.identity = self.refresh = self._access = ""
+        self._expires = self._refresh_at = 0.0
+        self._failure: str | None = None
         self._take(granted)
 
     def access(self) -> str:
@@ -134,7 +136,7 @@ class Tokens:
             return self._access
 
     def _take(self, granted: dict[str, Any]) -> None:
-        self._access: str = granted["access_token"]
+        self._access = granted["access_token"]
         self.identity = str(granted.get("id_token") or self.identity)
         self.refresh = str(granted.get("refresh_token") or self.refresh)
         seconds = 2.0 * _REFRESH_AHEAD_SECONDS
@@ -142,7 +144,7 @@ class Tokens:
             seconds = float(granted["expires_in"])
         self._expires = time.time() + seconds - 1  # an issuer counts whole seconds
         self._refresh_at = self._expires - min(_REFRESH_AHEAD_SECONDS, seconds / 2)
-        self._failure: str | None = None
+        self._failure = None
 
 
 def _address(endpoint: str, **parameters: str) -> str:

@@ -169,10 +169,10 @@ def test_a_quota_that_spans_other_sites_is_a_lower_bound(campus, site, tmp_path)
 
 @pytest.mark.slow
 def test_one_is_told_why_a_login_ended_and_can_log_out_while_the_site_is_stopped(site):
-    with Console.of(site, "--oidc-client", CLIENT) as console:
+    with Console("--url", site.url, "--oidc-client", CLIENT) as console:
         browser, form = new_browser(), {"token": site.add_caller("bob", "--role", "Operator")}
         assert "needs an [[access.oidc]] table" in browser.get(f"{console.url}/login/sso").text
-        browser.post(f"{console.url}/login?next=/sites", form)
+        assert "University A" in browser.post(f"{console.url}/login?next=/jobs", form).text
         guacs("caller", "change", "bob", "--role", "Enterprise", "--site", site.folder)
         assert "Your rights at University A have changed" in browser.get(console.url).text
         browser.post(f"{console.url}/login?next=/sites", form)
