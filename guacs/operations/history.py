@@ -6,13 +6,18 @@ from typing import IO
 from guacs.operations.call import Call
 from guacs.operations.status import permissions
 from guacs.protocol.changes import RunningJob
+from guacs.protocol.errors import InvalidValue, LimitExceeded
 from guacs.protocol.events import JOB_HISTORY, Topic
+from guacs.protocol.measures import MEASURES, Spread, measure_named
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import evaluate, named_fields
 from guacs.store.columns.parquet import shown_runs
+from guacs.store.columns.ranking import largest_runs
 from guacs.store.history import running, runs
+
+MAX_RANKED = 10_000
 
 
 def require_history(call: Call) -> View:
@@ -31,6 +36,21 @@ def find_jobs(
     return call.counting(
         runs.records(call.context.database, scope, newest_first=newest_first, offset=offset, limit=limit)
     )
+
+
+def largest_jobs(call: Call, selection: Selection, name: str, offset: int, limit: int | None) -> list[Record]:
+    view, measure = require_history(call), MEASURES[measure_named(name)]
+    rule = measure.rule
+    if measure.running or not isinstance(rule, Spread) or rule.rate:
+        raise InvalidValue(f"runs cannot be ranked by {measure.name}; give their usage, such as CoreHours or Charge")
+    if limit is None or offset + limit > MAX_RANKED:
+        raise LimitExceeded(f"Largest needs a Limit, which with Offset is at most {MAX_RANKED:,}")
+    for field in measure.needs:
+        view.require(field)
+    scope = call.scope(view, selection)
+    jobs = call.context.columns.ask(lambda copy: largest_runs(copy, scope, rule, offset, limit))
+    call.records, call.fields = len(jobs), view.fields
+    return jobs
 
 
 def jobs_as_parquet(

@@ -1,5 +1,7 @@
 """What the service says of itself and of its nodes."""
 
+import hmac
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prometheus_client import generate_latest
@@ -11,6 +13,7 @@ from guacs.protocol.disclosure import Disclosure, Permission
 from guacs.protocol.events import JOB_HISTORY
 from guacs.protocol.properties import METRICS
 from guacs.protocol.view import Action
+from guacs.store.history import changelog
 from guacs.store.monitoring.capacities import read_capacities
 
 
@@ -27,8 +30,20 @@ def permissions(call: Call) -> list[Permission]:
 
 
 def disclosure(call: Call) -> Disclosure:
-    site = call.context.site
-    return Disclosure(site.name, call.caller.name, site.zone.key, site.currency, tuple(permissions(call)))
+    site, granted = call.context.site, tuple(permissions(call))
+    return Disclosure(site.name, call.caller.name, site.zone.key, site.currency, granted, _stamp(call, granted))
+
+
+def _stamp(call: Call, granted: Sequence[Permission]) -> str:
+    """Keyed, so that it tells nothing of the row rules but that they changed."""
+    database = call.context.database
+    grants = sorted(
+        repr((each.action, each.property, sorted(grant.fields), sorted(grant.pseudonyms), grant.rows))
+        for each in granted
+        for grant in call.view(each.action, each.property).grants
+    )
+    state = repr((call.caller.name, grants, changelog.retractions(database)))
+    return hmac.new(database.key("disclosure stamps"), state.encode(), "sha256").hexdigest()[:24]
 
 
 def describe(call: Call) -> Description:

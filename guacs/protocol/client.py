@@ -136,10 +136,11 @@ class Client:
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
+        largest: str | None = None,
     ) -> Iterator[Record]:
-        """Finished runs in order of EndTime, as they arrive."""
+        """Finished runs as they arrive: in order of EndTime, or those with the most of the measure `largest` first."""
         options = leaf("g:NewestFirst", newest_first) + leaf("g:Offset", offset) + leaf("g:Limit", limit)
-        request = tag("g:FindJobs", selection_xml(selection) + options)
+        request = tag("g:FindJobs", selection_xml(selection) + options + leaf("g:Largest", largest))
         return map(read_record, self.connection.elements(JOB_HISTORY, request))
 
     def parquet(

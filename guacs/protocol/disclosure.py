@@ -1,6 +1,6 @@
 """What a site tells a caller about that caller's own view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from guacs.protocol.events import JOB_HISTORY
 from guacs.protocol.record import FIELD
@@ -31,17 +31,20 @@ class Permission:
 
     @classmethod
     def of(cls, action: Action, name: str, view: View) -> "Permission":
-        fields = tuple(field for field in FIELD if field in view.fields)
+        fields = tuple(each for each in FIELD if each in view.fields)
         return cls(action, name, fields, tuple(f for f in fields if f in view.pseudonyms), view.has_row_rules)
 
 
 @dataclass(frozen=True)
 class Disclosure:
+    """`stamp` changes when records that the caller was given earlier may no longer be theirs to see."""
+
     site: str
     caller: str
     timezone: str
     currency: str | None
     permissions: tuple[Permission, ...]
+    stamp: str | None = field(default=None, compare=False)
 
     def permission(self, action: Action = Action.READ, name: str = JOB_HISTORY) -> Permission | None:
         return next((each for each in self.permissions if (each.action, each.property) == (action, name)), None)

@@ -141,6 +141,7 @@ _MEASURES = (
     *_percentiles("Wall", ("WallTime",), "WallTime", "of the jobs that ran took"),
     Measure("Users", "", ("UserName",), Distinct("UserName"), "Logins with a job or usage in the group"),
     Measure("Projects", "", ("ProjectName",), Distinct("ProjectName"), "Projects with a job or usage in the group"),
+    Measure("Hosts", "", ("ExecHost",), Distinct("ExecHost"), "Hosts with a job or usage in the group"),
     _hours("BillingHours", "WallTime Billing", "WallTime x Billing"),
     _hours("HepscoreHours", "WallTime Processors", "CoreHours x the cluster's benchmark for one core", "hepscore"),
     Measure("EnergyKwh", "kWh", ("Energy",), Spread(("Energy",), _KWH), "Energy"),

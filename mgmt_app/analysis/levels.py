@@ -11,6 +11,7 @@ from datetime import datetime
 
 from guacs.protocol.correlation import Allocation, Node
 from guacs.protocol.executions import Execution
+from guacs.protocol.hosts import node_of
 from guacs.protocol.samples import METRICS, metric_named
 from guacs.protocol.series import Point, Series
 from mgmt_app.analysis.statistics import Statistics
@@ -124,19 +125,14 @@ def _of_execution(allocation: Allocation, execution: Execution) -> Item:
     first, last = allocation.period
     period = max(start, first), max(start, first, min(end or last, last))
     after, until = (int(moment.timestamp()) for moment in period)
-    hosts = {_short(host) for host in (execution.exec_host or "").split()}
+    hosts = {node_of(host.lower()) for host in (execution.exec_host or "").split()}
     nodes = []
-    for node in [each for each in allocation.nodes if _short(each.name) in hosts] or allocation.nodes:
+    for node in [each for each in allocation.nodes if node_of(each.name.lower()) in hosts] or allocation.nodes:
         cut = (Series(each.metric, each.whole_node, _between(each.points, after, until)) for each in node.series)
         nodes.append(Node(node.name, [each for each in cut if each.points], node.skew))
     if seconds is None and allocation.running:
         seconds = until - after
     return Item(allocation, execution, None, period, seconds, nodes, _usage(nodes, period))
-
-
-def _short(host: str) -> str:
-    short = host.lower().partition(".")[0]
-    return host if short.isdecimal() else short
 
 
 def _between(points: list[Point], after: int, until: int) -> list[Point]:

@@ -80,7 +80,8 @@ class Grouping:
             summary = replace(summary, total=self._summary(client, [], self.parts).groups[0])
         named = {}
         for name, rule in zip(self.parts, self._rules, strict=True):
-            if isinstance(rule, Distinct) and (self.across_sites or (self._several_sites and self._total)):
+            is_merged = self.across_sites or (self._several_sites and self._total)
+            if isinstance(rule, Distinct) and is_merged and rule.field != "ExecHost":  # which is a list, and no name
                 fields = [USER, GRID_ID] if rule.field == USER else [rule.field]
                 if all(each in permission.fields and each not in permission.pseudonyms for each in fields):
                     named[name] = self._summary(client, list(dict.fromkeys([*keys, *fields])), [name])

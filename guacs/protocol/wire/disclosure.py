@@ -26,6 +26,7 @@ def disclosure_xml(disclosure: Disclosure) -> str:
         caller=disclosure.caller,
         timeZone=disclosure.timezone,
         currency=disclosure.currency,
+        stamp=disclosure.stamp,
     )
 
 
@@ -41,6 +42,7 @@ def read_disclosure(element: Element) -> Disclosure:
         element.get("timeZone", "UTC"),
         element.get("currency"),
         permissions,
+        element.get("stamp"),
     )
 
 

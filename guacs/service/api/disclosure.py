@@ -39,6 +39,7 @@ ENDPOINTS = [
                 "timezone": TEXT,
                 "currency": nullable(TEXT),
                 "permissions": array(_PERMISSION),
+                "stamp": TEXT,
             }
         ),
     )

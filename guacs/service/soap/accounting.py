@@ -18,13 +18,12 @@ from guacs.service.soap.operation import Operation, Reply, Request, history_xml,
 
 def find_jobs(request: Request) -> Reply:
     body = request.body
-    records = history.find_jobs(
-        request.call,
-        read_selection(body.find("{*}Selection")),
-        newest_first=is_true(child_text(body, "NewestFirst")),
-        offset=number_in(body, "Offset") or 0,
-        limit=number_in(body, "Limit"),
-    )
+    selection, newest_first = read_selection(body.find("{*}Selection")), is_true(child_text(body, "NewestFirst"))
+    offset, limit = number_in(body, "Offset") or 0, number_in(body, "Limit")
+    if measure := child_text(body, "Largest"):
+        records = iter(history.largest_jobs(request.call, selection, measure, offset, limit))
+    else:
+        records = history.find_jobs(request.call, selection, newest_first=newest_first, offset=offset, limit=limit)
     return Reply(within("g:FindJobsResponse", history_xml(records)))
 
 

@@ -19,9 +19,11 @@ from guacs.store.columns.parts import Splitting
 from guacs.store.columns.periods import Periods
 from guacs.store.columns.quantities import WIDE, Runs, Sql, number
 from guacs.store.columns.sql import percentiles, rows_of
-from guacs.store.plans.scope import Scope
+from guacs.store.plans.projection import MASK
+from guacs.store.plans.scope import Scope, lists_any
 
 MAX_GROUPS = 200_000
+HOSTS = "Hosts"
 
 Keys = tuple[str | None, ...]
 # In the database's units, with the number of runs that lack it. For Installed, those that ran on an unknown size.
@@ -30,7 +32,10 @@ Amount = tuple[int | Decimal | float | None, int]
 
 @dataclass(frozen=True)
 class Aggregation:
-    """`by` are the keys other than time. With `whole`, each run counts at its end."""
+    """`by` are the keys other than time. With `whole`, each run counts at its end.
+
+    Counting hosts splits each run by host, so that measure must be alone in `measures`.
+    """
 
     runs: Runs
     scope: Scope
@@ -40,6 +45,7 @@ class Aggregation:
     whole: bool
     machines: Machines
     units: Mapping[str, str]
+    fuller_names: Mapping[str, str]
 
     def groups(self) -> Iterator[tuple[int, Keys, dict[str, Amount]]]:
         """Each with the place of its period."""
@@ -69,7 +75,9 @@ class Aggregation:
         for measure in self.measures:
             rule, name, lacking = measure.rule, measure.name, f"{measure.name}_lacking"
             if isinstance(rule, Distinct):
-                columns["kept"][name] = runs.shown.value(rule.field)
+                value = runs.shown.value(rule.field)
+                # A pseudonym stands for a whole list of hosts, which cannot be counted.
+                columns["kept"][name] = case((~func.starts_with(value, MASK), value)) if name == HOSTS else value
                 columns["flags"][lacking] = _one_if(columns["kept"][name].is_(None))
             elif isinstance(rule, Percentile):
                 columns["at_end"][f"{rule.factor}_ranked"] = runs.factor(rule.factor)
@@ -82,12 +90,17 @@ class Aggregation:
         # Without `flags`, every measure counts at the end.
         whole = self.whole or not splitting.flags
         parts = splitter.by_time(self._selected(columns), splitting, self.periods, whole=whole)
-        if HOST_KEY not in self.by:
+        if HOST_KEY not in self.by and HOSTS not in parts.c:
             return parts
         shared = [
             each.name for each in self.measures if isinstance(each.rule, Spread) and not each.rule.whole_on_each_host
         ]
-        return splitter.by_host(parts, f"key{self.by.index(HOST_KEY)}", shared, choices(self.scope.host))
+        only = partial(lists_any, runs.shown.connection, hosts=choices(self.scope.host)) if self.scope.host else None
+        return splitter.by_host(parts, self._host_column, shared, only)
+
+    @property
+    def _host_column(self) -> str:
+        return f"key{self.by.index(HOST_KEY)}" if HOST_KEY in self.by else HOSTS
 
     def _selected(self, columns: Mapping[str, Mapping[str, Sql]]) -> Select[Any]:
         runs = self.runs
@@ -103,6 +116,13 @@ class Aggregation:
         if UNIT_KEY in self.by:
             units, place = rows_of(("project", "unit"), [*self.units.items()], (str, str)), self.by.index(UNIT_KEY)
             joined, keys[place] = joined.outerjoin(units, units.c.project == keys[place]), units.c.unit
+        if self.fuller_names:
+            names, place = (
+                rows_of(("name", "fuller"), [*self.fuller_names.items()], (str, str)),
+                self.by.index(HOST_KEY),
+            )
+            joined = joined.outerjoin(names, names.c.name == keys[place])
+            keys[place] = func.coalesce(names.c.fuller, keys[place])
         if not self.machines.needed:
             return joined, keys, {}
         machines = self.machines.table(self.periods)
@@ -122,6 +142,8 @@ class Aggregation:
             ranked = percentiles(parts.c[f"{rule.factor}_ranked"], fractions)
             return func.list_extract(ranked, number(fractions.index(rule.fraction) + 1)), func.count(lacking)
         value = parts.c[measure.name]
+        if measure.name == HOSTS:
+            return _count_hosts(case((value.is_not(None), parts.c[self._host_column]))), func.count(lacking)
         if isinstance(rule, Distinct):
             return func.count(value.distinct()), func.count(lacking)
         if isinstance(rule, Spread) and rule.rate:
@@ -138,6 +160,15 @@ class Aggregation:
 
 def too_many_groups() -> LimitExceeded:
     return LimitExceeded(f"that makes more than {MAX_GROUPS:,} groups; use fewer keys or a shorter period")
+
+
+def _count_hosts(name: Sql) -> Sql:
+    """Each full name, and each short name that has no full one."""
+    name = func.lower(name)
+    short = func.split_part(name, ".", number(1))
+    is_full = and_(short != name, ~func.regexp_full_match(short, "[0-9]+"))
+    nodes, full, nodes_with_full = case((is_full, short), else_=name), case((is_full, name)), case((is_full, short))
+    return func.count(nodes.distinct()) + func.count(full.distinct()) - func.count(nodes_with_full.distinct())
 
 
 def _one_if(condition: Sql) -> Sql:

@@ -1,6 +1,6 @@
 """Split runs into parts, one for each slice of time and, if asked, each host. A run's parts add up to it exactly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,8 +85,8 @@ def _split(runs: Subquery, splitting: Splitting, slices: "_Slices") -> Select[An
     ).select_from(joined)
 
 
-def by_host(parts: Subquery, column: str, shared: Sequence[str], only: Sequence[str]) -> Subquery:
-    """A part for each of the hosts that the column lists, or for those of them that are in `only`."""
+def by_host(parts: Subquery, column: str, shared: Sequence[str], only: Callable[[Sql], Sql] | None) -> Subquery:
+    """A part for each of the hosts that the column lists, or for those of them that pass `only`."""
     listed = parts.c[column]
     # A pseudonym stands for the whole list.
     is_one = or_(listed.is_(None), func.starts_with(listed, MASK))
@@ -101,7 +101,7 @@ def by_host(parts: Subquery, column: str, shared: Sequence[str], only: Sequence[
         count.label("count"),
     ).subquery()
     shares = {name: share(each.c[name], each.c.place, each.c.place + number(1), each.c["count"]) for name in shared}
-    wanted = or_(each.c[column].in_(only), func.starts_with(each.c[column], MASK)) if only else true()
+    wanted = or_(only(each.c[column]), func.starts_with(each.c[column], MASK)) if only else true()
     return select(*(shares.get(name, each.c[name]).label(name) for name in parts.c.keys())).where(wanted).subquery()  # noqa: SIM118
 
 

@@ -8,11 +8,12 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, select
 
-from guacs.protocol.keys import CLUSTER_KEY, KEYS, UNIT_KEY
+from guacs.protocol.hosts import fuller_names
+from guacs.protocol.keys import CLUSTER_KEY, HOST_KEY, KEYS, UNIT_KEY
 from guacs.protocol.measures import AtEnd, Installed, Measure, Percentile, Ratio, Spread
 from guacs.protocol.usage import Sum, Usage
 from guacs.store import clusters, projects
-from guacs.store.columns.aggregation import MAX_GROUPS, Aggregation, Amount, Keys, too_many_groups
+from guacs.store.columns.aggregation import HOSTS, MAX_GROUPS, Aggregation, Amount, Keys, too_many_groups
 from guacs.store.columns.installed import FAR, Machines
 from guacs.store.columns.interface import Columns, open_runs
 from guacs.store.columns.quantities import OpenRuns, Runs
@@ -70,18 +71,12 @@ class _Grouping:
         self._installed = cache(self._installed_on)
 
     def groups(self) -> list[Usage]:
-        question, amounts = self._question, defaultdict[tuple[int, Keys], dict[str, Amount]](dict)
-        whole = question.count_at == "end" or self._periods.slices[0][:2] == (-FAR, FAR)
-        for runs, scope in self._sources:
-            is_open = isinstance(runs, OpenRuns)
-            measures = [each for each in question.computed if self._is_aggregated(each, is_open)]
-            plan = Aggregation(runs, scope, self._others, measures, self._periods, whole, self._machines, self._units)
-            for period, keys, found in plan.groups():
-                if not is_open:
-                    amounts[period, keys] = found
-                elif any(value or lacking for value, lacking in found.values()):
-                    group = amounts[period, keys]
-                    group |= {name: (v, lacking + group.get(name, _NOTHING)[1]) for name, (v, lacking) in found.items()}
+        amounts = self._amounts({})
+        if HOST_KEY in self._others:
+            # Few histories have two names for a host, so it is cheaper to ask again than to look first.
+            place = self._others.index(HOST_KEY)
+            if renamed := fuller_names(filter(None, (keys[place] for _, keys in amounts))):
+                amounts = self._amounts(renamed)
         if len(amounts) > MAX_GROUPS:
             raise too_many_groups()
         if not self._by:
@@ -89,6 +84,25 @@ class _Grouping:
         ranks = [KEYS[key].rank for key in self._by]
         groups = [self._usage(period, keys, found) for (period, keys), found in amounts.items()]
         return sorted(groups, key=lambda group: [rank(key) for rank, key in zip(ranks, group.keys, strict=True)])
+
+    def _amounts(self, renamed: Mapping[str, str]) -> dict[tuple[int, Keys], dict[str, Amount]]:
+        question, amounts = self._question, defaultdict[tuple[int, Keys], dict[str, Amount]](dict)
+        whole = question.count_at == "end" or self._periods.slices[0][:2] == (-FAR, FAR)
+        for runs, scope in self._sources:
+            is_open = isinstance(runs, OpenRuns)
+            measures = [each for each in question.computed if self._is_aggregated(each, is_open)]
+            hosts = [each for each in measures if each.name == HOSTS]
+            for some in filter(None, ([each for each in measures if each.name != HOSTS], hosts)):
+                plan = Aggregation(
+                    runs, scope, self._others, some, self._periods, whole, self._machines, self._units, renamed
+                )
+                for period, keys, found in plan.groups():
+                    if not is_open:
+                        amounts[period, keys] |= found
+                    elif any(value or lacking for value, lacking in found.values()):
+                        group = amounts[period, keys]
+                        group |= {name: (v, n + group.get(name, _NOTHING)[1]) for name, (v, n) in found.items()}
+        return amounts
 
     def _is_aggregated(self, measure: Measure, is_open: bool) -> bool:
         if isinstance(measure.rule, Installed):

@@ -79,6 +79,12 @@ def epoch(database: Database, view: View) -> int:
     return int(row.restored + row.renamings + (row.erasures if any(grant.rows for grant in view.grants) else 0))
 
 
+def retractions(database: Database) -> tuple[int, ...]:
+    """It changes with each restore, and whenever someone is forgotten."""
+    with database.read() as connection:
+        return tuple(connection.execute(select(site.c.restored, site.c.erasures)).one())
+
+
 def to_notify(database: Database, after: int) -> Page:
     with database.read() as connection:
         last = head(connection)

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, 
 
 from guacs.protocol.errors import AccessDenied, InvalidValue, quoted
 from guacs.protocol.executions import FOLLOWS, AllocationParameters, Execution
+from guacs.protocol.hosts import node_of
 from guacs.protocol.identity import differ, key_of
 from guacs.protocol.record import Record
 from guacs.protocol.view import View
@@ -21,7 +22,6 @@ from guacs.store.history import sources
 from guacs.store.history.aliases import Aliases
 from guacs.store.history.runs import RECORD_COLUMNS
 from guacs.store.monitoring.blocks import BLOCK_SECONDS
-from guacs.store.monitoring.samples import node_of
 from guacs.store.monitoring.tables import executions, sample_blocks
 from guacs.store.rows import MILLISECONDS, from_json, from_row, from_seconds, to_seconds
 from guacs.store.tables import history, open_runs

@@ -15,10 +15,11 @@ from typing import Any
 import urllib3
 
 from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
+from guacs.protocol.hosts import is_same_host, node_of
 from guacs.protocol.samples import STACKED_LINKS
 from guacs.protocol.series import HostActivity, Point, Series
 from guacs.runtime.token_files import read_token
-from guacs.store.monitoring.samples import joined, node_of
+from guacs.store.monitoring.samples import joined
 from guacs.store.monitoring.series import Window, activity
 from guacs.store.monitoring.settings import PrometheusSettings
 
@@ -109,7 +110,7 @@ class Prometheus:
                     host: points
                     for name, points in answer.items()
                     for host in by_node.get(node_of(name), ())
-                    if host.lower() in (name, node_of(name)) or name == node_of(name)
+                    if is_same_host(host, name)
                 }.items()
 
         found: dict[str, list[Series]] = {}

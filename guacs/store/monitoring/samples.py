@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select, tuple_
 
 from guacs.protocol.errors import quoted
+from guacs.protocol.hosts import node_of
 from guacs.protocol.samples import Sample, SampleReceipt
 from guacs.store.database import Database
 from guacs.store.dialects import insert_rows, upsert_rows
@@ -27,12 +28,6 @@ _SPANS = select(host_days.c.spans, host_days.c.skew).where(
 )
 
 Span = tuple[int, int]
-
-
-def node_of(host: str) -> str:
-    """A host's short name. An address stays whole."""
-    short = host.partition(".")[0]
-    return host if short.isdecimal() else short
 
 
 def store_samples(connection: Connection, samples: Iterable[Sample], receipt: SampleReceipt) -> None:

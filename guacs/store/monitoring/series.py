@@ -3,17 +3,18 @@
 import json
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 from sqlalchemy import Connection, bindparam, select
 
+from guacs.protocol.hosts import node_of
 from guacs.protocol.samples import metric_named
 from guacs.protocol.series import HostActivity, Point, Series, combined
 from guacs.store.monitoring.blocks import BLOCK_SECONDS, Block
-from guacs.store.monitoring.samples import DAY, joined, node_of
+from guacs.store.monitoring.samples import DAY, Span, joined
 from guacs.store.monitoring.tables import host_days, sample_blocks
 from guacs.store.rows import from_seconds
 
@@ -87,15 +88,16 @@ def read_series(
 
 def reporting_hosts(connection: Connection, start: int, end: int) -> list[HostActivity]:
     days = select(host_days).where(host_days.c.day.between(start // DAY, end // DAY + 1)).order_by(host_days.c.day)
-    spans: defaultdict[str, list[list[int]]] = defaultdict(list)
+    spans: defaultdict[str, list[Span]] = defaultdict(list)
     skews = {}
     for row in connection.execute(days):
         if inside := [span for span in json.loads(row.spans) if span[0] < end and span[1] > start]:
-            spans[row.host] += inside
+            # Joined as they come, so that a host that is always up takes one span and not one for each day.
+            spans[row.host][-1:] = joined([*spans[row.host][-1:], *inside])
             skews[row.host] = row.skew
     return [activity(host, spans[host], start, end, skews[host]) for host in sorted(spans)]
 
 
-def activity(host: str, spans: Iterable[list[int]], start: int, end: int, skew: int | None = None) -> HostActivity:
+def activity(host: str, spans: Iterable[Sequence[int]], start: int, end: int, skew: int | None = None) -> HostActivity:
     clipped = [(from_seconds(max(first, start)), from_seconds(min(last, end))) for first, last in joined(spans)]
     return HostActivity(host, clipped, skew)

@@ -1,13 +1,15 @@
 """Which records a reading is about: a view, and filters on what it shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from itertools import product, starmap
+from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, and_, func, literal, or_
+from sqlalchemy import ColumnElement, Connection, and_, func, literal, or_
 
+from guacs.protocol.hosts import is_same_host, node_of
 from guacs.protocol.keys import CLUSTER_KEY, KEYS
 from guacs.protocol.record import FIELD, Record
 from guacs.protocol.selection import Filter, Selection, choices
@@ -79,8 +81,7 @@ class Scope:
         """All but the period."""
         conditions = [shown.rows, *(shown.equals(name, *choices(each)) for name, each in self.equalities.items())]
         if hosts := choices(self.host):
-            padded = literal(" ").concat(shown.value("ExecHost")).concat(" ")
-            is_listed = or_(*(contains(shown.connection, padded, f" {host} ") for host in hosts))
+            is_listed = lists_any(shown.connection, shown.value("ExecHost"), hosts)
             if "ExecHost" in self.view.pseudonyms:
                 is_clear = func.substr(shown.value("ExecHost"), 1, 1) != MASK
                 is_listed = or_(and_(is_clear, is_listed), shown.equals("ExecHost", *hosts))
@@ -101,9 +102,10 @@ class Scope:
 
     def holds(self, shown: Record) -> bool:
         """Whether a record passes the filters, but for the period and the predicates."""
+        hosts = (shown.exec_host or "").split() if self.host else ()
         return (
             all(shown[FIELD[name].position] in choices(each) for name, each in self.equalities.items())
-            and not (self.host and set(choices(self.host)).isdisjoint((shown.exec_host or "").split()))
+            and (not self.host or any(starmap(is_same_host, product(choices(self.host), hosts))))
             and not (self.cluster and (shown.cluster or shown.source) not in choices(self.cluster))
             and (self.projects is None or shown.project_name in self.projects)
         )
@@ -113,3 +115,14 @@ class Scope:
         if (time := start.start_time) is None or (self.since and time < self.since):
             return False
         return self.holds(start) and not (self.until and time >= self.until)
+
+
+def lists_any(connection: Connection, listed: ColumnElement[Any], hosts: Sequence[str]) -> ColumnElement[bool]:
+    """`is_same_host` in SQL, for a list of hosts."""
+    padded, tests = func.lower(literal(" ").concat(listed).concat(" ")), []
+    for host in hosts:
+        short = node_of(host)
+        forms = (f" {host} ", f" {short} " if short != host else f" {host}.")
+        # The database lowers both sides, as each has its own idea of which letters have a case.
+        tests += [contains(connection, padded, func.lower(form)) for form in forms[: 1 if host.isdecimal() else 2]]
+    return or_(*tests)

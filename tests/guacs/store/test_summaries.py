@@ -17,6 +17,7 @@ from guacs.protocol.usage import Sum
 from guacs.protocol.view import WHOLE_VIEW, Comparison, Grant, RowTest, View
 from guacs.store import tables
 from guacs.store.columns.question import Question
+from guacs.store.columns.ranking import largest_runs
 from guacs.store.columns.summaries import summarize
 from guacs.store.history import runs
 from guacs.store.plans.scope import Scope
@@ -216,3 +217,35 @@ def test_a_withheld_field_can_be_neither_a_key_nor_a_filter(ask):
             ask([key], ["Charge"], Scope(VIEWS["nine fields"]))
     with pytest.raises(AccessDenied, match="ExecHost"):
         Scope(VIEWS["nine fields"], host="n1")
+
+
+def test_a_host_is_one_under_all_of_its_names_and_namesakes_stay_apart(database, ask):
+    lists = ["node7", "Node7.example.org node70", "node7.example.org", "n1.a.org n1.b.org", "10.0.0.1 10.0.0.2", None]
+    store(database, *(ended(n, exec_host=hosts, wall_time=60.0 * n) for n, hosts in enumerate(lists)))
+    by_host = ask(["host"], ["WallP50", "Hosts"])
+    assert {name: each.jobs for (name,), each in by_host.items()} == {
+        "node7.example.org": 3,
+        **dict.fromkeys(["node70", "n1.a.org", "n1.b.org", "10.0.0.1", "10.0.0.2", None], 1),
+    }
+    assert by_host["node7.example.org",].sums == {"WallP50": Sum(60), "Hosts": Sum(1)}
+    [whole] = ask(["day"], ["Hosts", "CoreHours"]).values()
+    assert (whole.jobs, whole.sums["Hosts"], whole.sums["CoreHours"].value) == (6, Sum(6, lacking=1), 1)
+    for name, jobs in {
+        "node7": "012",
+        "NODE7.example.org": "012",
+        "node7.b.org": "0",
+        "n1.a.org": "3",
+        "10": "",
+    }.items():
+        scope = Scope(WHOLE_VIEW, host=name)
+        assert "".join(run.job_id for run in runs.records(database, scope)) == jobs, name
+        assert "".join(run.job_id for run in runs.records(database, Scope(WHOLE_VIEW)) if scope.holds(run)) == jobs
+        assert [each.jobs for each in ask(["host"], ["Jobs"], scope).values()] == [len(jobs)] * bool(jobs)
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_runs_are_ranked_by_what_the_view_shows_of_them(filled, columns, name):
+    scope = Scope(VIEWS[name])
+    newest_first = list(runs.records(filled, scope, newest_first=True))
+    ranked = sorted(newest_first, key=lambda run: (run.cpu_time is None, -(run.cpu_time or 0)))
+    assert columns.ask(lambda copy: largest_runs(copy, scope, MEASURES["CpuHours"].rule, 3, 20)) == ranked[3:23]
