@@ -95,6 +95,11 @@ class Feed:
             self._receiver = None
 
     @property
+    def subscription(self) -> str | None:
+        """Its address. When that changes, the events in between were kept for nobody."""
+        return self._subscription
+
+    @property
     def _subscription_id(self) -> str:
         return (self._subscription or "").rpartition("/")[2]
 

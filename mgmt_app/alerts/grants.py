@@ -11,19 +11,19 @@ from guacs.protocol.errors import quoted
 from guacs.protocol.properties import BALANCE
 from guacs.protocol.view import Action
 from guacs.runtime.units import figure
-from mgmt_app.alerts.alert import Alert, Kind
+from mgmt_app.alerts.alert import Alert, Kind, clock_time
 from mgmt_app.federation.settings import AlertSettings
 from mgmt_app.federation.sites import Member
 
 _NOTICE = timedelta(days=14)
 
 
-def grant_alerts(member: Member, settings: AlertSettings, now: datetime) -> Iterator[Alert]:
+def grant_alerts(member: Member, settings: AlertSettings, now: datetime, zone: ZoneInfo) -> Iterator[Alert]:
     """None where the site has no bank, or shows us no balances."""
     disclosure = member.disclosure()
     if not disclosure.permission(Action.READ, BALANCE):
         return
-    alike, zone = defaultdict[tuple[str, str], list[Balance]](list), ZoneInfo(disclosure.timezone)
+    alike = defaultdict[tuple[str, str], list[Balance]](list)
     for balance in member.client.balances():
         alike[balance.project, balance.measure].append(balance)
     for balances in alike.values():
@@ -48,7 +48,7 @@ def _evidence(balance: Balance, others: list[Balance], zone: ZoneInfo) -> str:
     text = f"It has used {figure(balance.used)} of {figure(balance.granted)} {balance.unit}"
     if balance.reserved:
         text += f", and open runs may use {figure(balance.reserved)} more"
-    text += f". It ends at {balance.until.astimezone(zone):%Y-%m-%d %H:%M %Z}."
+    text += f". It ends at {clock_time(balance.until, zone)}."
     if balance.runs_out and balance.left > 0:
         text += f" At the recent pace it runs out on {balance.runs_out}."
     if others:

@@ -11,23 +11,28 @@ import re
 import sys
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import accumulate
 from typing import NamedTuple
 
 from guacs.protocol.errors import counted, quoted
+from guacs.protocol.hosts import fuller_names, is_same_host
 from guacs.protocol.record import Record
-from mgmt_app.alerts.alert import Alert, Kind
+from mgmt_app.alerts.alert import Alert, Kind, clock_time
 
 # The failure rates that a piece of work may have, and the chance of each before anything is known of it
-_CHANCE_OF_RATE = {0.01: 0.40, 0.04: 0.22, 0.12: 0.13, 0.3: 0.08, 0.6: 0.07, 0.9: 0.04, 0.999: 0.06}
+_CHANCE_OF_RATE = {0.01: 0.40, 0.04: 0.22, 0.12: 0.12, 0.22: 0.04, 0.33: 0.04, 0.45: 0.03, 0.57: 0.03, 0.69: 0.02}
+_CHANCE_OF_RATE |= {0.8: 0.02, 0.9: 0.01, 0.96: 0.01, 0.999: 0.06}
+# A piece of work weighs as at most this many runs. More would tell only that its rate lies between two of those.
+_MAX_WEIGHT = 100
 _CHANCE_THAT_WORK_CHANGED = 0.1
 _SHARES_KILLED = (0.3, 0.6, 0.95)
 _ODDS_TO_ALERT = math.log(100_000)
 _MIN_FAILURES = 4
-_SUCCESSES_TO_CLEAR = 20
+_RUNS_TO_CLEAR = (20, 25, 30, 40)
+_ODDS_TO_CLEAR = math.log(1 / 20)
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -47,7 +52,8 @@ class _Tally(NamedTuple):
         return _Tally(self.runs - other.runs, self.failures - other.failures)
 
     def log_chance(self, rate: float) -> float:
-        return self.failures * math.log(rate) + (self.runs - self.failures) * math.log1p(-rate)
+        whole = self.failures * math.log(rate) + (self.runs - self.failures) * math.log1p(-rate)
+        return whole * _MAX_WEIGHT / max(self.runs, _MAX_WEIGHT)
 
 
 class _Series:
@@ -68,23 +74,39 @@ class _Case:
     log_odds: float
     host: str
     since: datetime
+    last_failure: datetime
     here: _Tally
     elsewhere: _Tally
     users: int
 
 
-def failing_hosts(site: str, records: Iterable[Record]) -> list[Alert]:
-    runs = sorted(_runs(records), key=lambda run: run.start)
+def failing_hosts(site: str, records: Iterable[Record], zone: tzinfo = UTC) -> list[Alert]:
+    runs = _in_order(records)
     failures = Counter(host for run in runs if run.failed for host in run.hosts)
     suspects = [host for host, count in failures.items() if count >= _MIN_FAILURES]
     alerts = []
     while cases := _cases(runs, suspects):
         worst = max(cases, key=lambda case: case.log_odds)
-        alerts.append(_alert(site, worst))
+        alerts.append(_alert(site, worst, zone))
         # The hosts that shared parallel jobs with it are judged again without those jobs.
         runs = [run for run in runs if worst.host not in run.hosts]
         suspects = [case.host for case in cases if case is not worst]
     return alerts
+
+
+def mended_hosts(hosts: Collection[str], records: Iterable[Record]) -> set[str]:
+    """Those whose latest runs among these clear them."""
+    runs = _in_order(records) if hosts else []
+    everywhere = _by_work(runs)
+    own = {host: [run for run in runs if any(is_same_host(host, each) for each in run.hosts)] for host in hosts}
+    return {host for host in hosts if _is_mended(host, own[host], everywhere)}
+
+
+def _in_order(records: Iterable[Record]) -> list[_Run]:
+    runs = sorted(_runs(records), key=lambda run: run.start)
+    if renamed := fuller_names(host for run in runs for host in run.hosts):
+        return [run._replace(hosts=tuple({renamed.get(host, host): None for host in run.hosts})) for run in runs]
+    return runs
 
 
 def _runs(records: Iterable[Record]) -> Iterator[_Run]:
@@ -108,9 +130,22 @@ def _cases(runs: list[_Run], suspects: list[str]) -> list[_Case]:
     cases = (
         max(_stretches(host, own, everywhere), key=lambda case: case.log_odds, default=None)
         for host, own in on_host.items()
-        if any(run.failed for run in own[-_SUCCESSES_TO_CLEAR:])
     )
-    return [case for case in cases if case and case.log_odds >= _ODDS_TO_ALERT]
+    strong = (case for case in cases if case and case.log_odds >= _ODDS_TO_ALERT)
+    return [case for case in strong if not _is_mended(case.host, on_host[case.host], everywhere)]
+
+
+def _is_mended(host: str, own: list[_Run], everywhere: dict[Hashable, _Series]) -> bool:
+    """A sound host still sees some jobs fail, so its latest runs need only be like those of a sound one."""
+    on_host = _by_work(own)
+    for count in (count for count in _RUNS_TO_CLEAR if count <= len(own)):
+        since = own[-count].start
+        stretch = [run for run in own if run.start >= since]
+        if not any(run.failed for run in own[-count:]):
+            return True
+        if _case(host, since, stretch, on_host, everywhere).log_odds <= _ODDS_TO_CLEAR:
+            return True
+    return False
 
 
 def _by_work(runs: list[_Run]) -> dict[Hashable, _Series]:
@@ -153,7 +188,8 @@ def _case(
             log_odds[place] += _log_chance(here, beliefs, share) - if_sound
     here, elsewhere, _ = (_added(column) for column in zip(*tallies, strict=True))
     users = len({run.owner for run in stretch if run.failed and run.owner})
-    return _Case(_log_sum(log_odds) - math.log(len(log_odds)), host, since, here, elsewhere, users)
+    last_failure = max(run.start for run in stretch if run.failed)
+    return _Case(_log_sum(log_odds) - math.log(len(log_odds)), host, since, last_failure, here, elsewhere, users)
 
 
 def _beliefs(earlier: _Tally) -> dict[float, float]:
@@ -179,12 +215,13 @@ def _added(tallies: Iterable[_Tally]) -> _Tally:
     return _Tally(*map(sum, zip(*tallies, strict=True)))
 
 
-def _alert(site: str, case: _Case) -> Alert:
+def _alert(site: str, case: _Case, zone: tzinfo) -> Alert:
     here, elsewhere = case.here, case.elsewhere
     users = f", for {counted(case.users, 'user')}" if case.users else ""
     evidence = (
-        f"Since {case.since:%Y-%m-%d %H:%M} UTC, {here.failures:,} of its {here.runs:,} runs have failed "
+        f"Since {clock_time(case.since, zone)}, {here.failures:,} of its {here.runs:,} runs have failed "
         f"({here.failures / here.runs:.0%}){users}. "
+        f"The latest of those began at {clock_time(case.last_failure, zone)}. "
     )
     if elsewhere.runs:
         evidence += (

@@ -22,4 +22,5 @@ def stale_jobs(member: Member) -> Iterator[Alert]:
                 "quotas count nothing for such runs. Check the publisher; at the site, `guacs history running` lists "
                 "open runs, and `guacs history close` ends one."
             )
-            yield Alert(Kind.STALE_JOBS, member.name, source or member.name, f"{name} has stale jobs", evidence)
+            title = f"{name} has stale jobs"
+            yield Alert(Kind.STALE_JOBS, member.name, source or member.name, title, evidence, source=source)

@@ -1,5 +1,7 @@
 """`guacs analyze`."""
 
+from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -18,7 +20,9 @@ _DEFAULT_LAST, _DEFAULT_LAST_FOR_LISTS = 20, 200
 @selection_options
 @click.option("--application", metavar="NAME", help="Only executions of this program, or jobs of this name.")
 @click.option("--exit-code", type=int, help="Only executions or jobs that ended with this code.")
-@click.option("--last", type=click.IntRange(1, 1000), metavar="N", help="The last N allocations: 20, or 200 in lists.")
+@click.option(
+    "--last", type=click.IntRange(1, 1000), metavar="N", help="Only the last N allocations. Outside lists, 20."
+)
 @click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Only this metric. May be repeated.")
 @click.option("--level", type=click.Choice(["allocation", "execution", "node"]), help="What each row is about.")
 @click.option("--compare", is_flag=True, help="Put the runs of --application side by side.")
@@ -45,13 +49,26 @@ def analyze(
     from guacs.protocol.selection import choices
     from guacs.tabular.output import write_rows
     from mgmt_app.analysis import findings, printing, tables, waste
-    from mgmt_app.analysis.periods import allocation_pages
+    from mgmt_app.analysis.job_ids import MAX_IDS, ids_meant
+    from mgmt_app.analysis.periods import finished_pages, running_pages
+    from mgmt_app.analysis.survey import survey
 
     if compare + idle + unbalanced > 1:
         raise click.UsageError("give only one of --compare, --idle and --unbalanced")
     if compare and not application:
         raise click.UsageError("--compare needs --application")
     is_list = idle or unbalanced
+    if is_list and not (last or selection.since or selection.job or application or exit_code is not None):
+        found = survey(client, client.disclosure(), selection, _DEFAULT_LAST_FOR_LISTS, None if idle else 1)
+        write_rows(*(tables.idle_table(found.idle) if idle else tables.imbalance_table(found.unbalanced)), to)
+        printing.warn(found.sampled)
+        more = " --since reads them all." * (len(found.sampled) < found.coverage.finished + found.coverage.running)
+        click.echo(f"{found.coverage.records} " * idle + found.coverage.samples + more, err=True)
+        return
+    if isinstance(selection.job, str):
+        meant = ids_meant(client, selection, selection.job)
+        if selection.job not in meant and 0 < len(meant) <= MAX_IDS:
+            selection = replace(selection, job=tuple(meant))
     filters = Filters(
         selection=selection,
         application=application,
@@ -63,7 +80,7 @@ def analyze(
     is_whole_period = is_list and selection.since and not last
     if is_whole_period:
         allocations, looked_at = [], 0
-        for page in allocation_pages(Monitoring(client), filters):
+        for page in chain(running_pages(client, filters), finished_pages(client, filters)):
             listed = waste.idle_allocations(page) if idle else waste.unbalanced_allocations(page)
             kept = {id(each.allocation) for each in listed}
             allocations += [each for each in page if id(each) in kept or each.warnings]

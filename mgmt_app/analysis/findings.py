@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from guacs.protocol.client import Client
 from guacs.protocol.correlation import Allocation
 from guacs.protocol.errors import AccessDenied
+from guacs.protocol.hosts import fuller_names
 from guacs.protocol.record import Record
 from guacs.protocol.samples import SKEW_WORTH_A_WARNING
 from guacs.protocol.selection import Selection
 from guacs.runtime.units import duration, quantity
 from mgmt_app.analysis.levels import Item, of_allocation, of_nodes
-from mgmt_app.analysis.waste import ENOUGH_COVERAGE, UNBALANCED_FROM, efficiency, imbalance
+from mgmt_app.analysis.waste import ENOUGH_COVERAGE, efficiency, imbalance
 
 _EARLIER_RUNS = 20
 _NAMES_LISTED = 5
+_TIGHT = 0.9
 _ENDINGS = {
     "signal": "It was killed by a signal.",
     "timeout": "It reached its time limit and was stopped.",
@@ -59,18 +61,25 @@ def earlier_runs(client: Client, record: Record) -> list[Record]:
 
 
 def explain(allocation: Allocation, earlier: Sequence[Record] = ()) -> list[Finding]:
-    """Nothing is said of what is unknown or withheld."""
+    """Nothing is said of what is unknown or withheld. Where the job ended badly, why it did comes first."""
     item, record = of_allocation(allocation), allocation.record
+    wait, ending = [*_wait(record, item)], [*_ending(allocation, item)]
+    cpu, memory = [*_cpu(allocation)], [*_memory(record, item)]
+    if not ended_badly(record):
+        first = wait + ending + cpu + memory
+    else:
+        first = ending + memory + wait + cpu if record.end_reason == "memory" else ending + wait + cpu + memory
     return [
-        *_wait(record, item),
-        *_ending(allocation, item),
-        *_cpu(allocation),
-        *_memory(record, item),
+        *first,
         *_pressure(item),
         *_balance(item),
         *_history(record, item, earlier),
         *caveats(allocation),
     ]
+
+
+def ended_badly(record: Record) -> bool:
+    return record.status in ("failed", "aborted") or record.end_reason in _ENDINGS
 
 
 def caveats(allocation: Allocation) -> list[Finding]:
@@ -124,7 +133,7 @@ def _ending(allocation: Allocation, item: Item) -> Iterator[Finding]:
     if item.seconds is not None:
         limit = f" of the {duration(record.requested_time)} requested" if record.requested_time else ""
         text += f" It {'has run' if allocation.running else 'ran'} for {duration(item.seconds)}{limit}."
-    yield Finding("End reason", text, record.status in ("failed", "aborted"))
+    yield Finding("End reason", text, ended_badly(record))
     if failed := [
         f"{each.execution_id} (exit code {each.exit_code})" for each in allocation.executions if each.exit_code
     ]:
@@ -150,19 +159,25 @@ def _memory(record: Record, item: Item) -> Iterator[Finding]:
     peaks = [usage.statistics.maximum for node in of_nodes(item) if (usage := node.use_of("job_memory"))]
     peak = max(sum(peaks), record.resident_memory or 0)
     kind = "resident" if peak else "virtual"
-    if not (peak := peak or record.memory or 0):
-        return
-    text = f"Its {kind} memory peaked at {quantity(peak, 'B')}"
-    if not record.requested_memory:
+    peak, requested = peak or record.memory or 0, record.requested_memory
+    text = f"Its {kind} memory peaked at {quantity(peak, 'B')}" if peak else ""
+    if peak and requested:
+        text += f", {peak / requested:.0%} of the {quantity(requested, 'B')} requested"
+    if record.end_reason == "memory":
+        text = text or (f"It had asked for {quantity(requested, 'B')}" if requested else "It needed more than it had")
+        is_missed = peak and not (requested and peak >= _TIGHT * requested)
+        missed = " That is the most that was measured, and the last rise before a kill often is not." * bool(is_missed)
+        yield Finding("Memory", f"{text}.{missed} Ask for more.", True)
+    elif peak and requested:
+        is_tight = kind == "resident" and peak >= _TIGHT * requested
+        # A scheduler's figure may be one task's, so it cannot show that several nodes had too much.
+        is_whole = max(len(item.nodes), record.num_nodes or 1) <= max(1, len(peaks))
+        # Nor can a job that was cut short, or is not over, show what it needs.
+        is_lavish = peak < requested / 4 and is_whole and not (ended_badly(record) or item.allocation.running)
+        advice = " Ask for more." if is_tight else " Asking for less may shorten the wait." if is_lavish else ""
+        yield Finding("Memory", f"{text}.{advice}", is_tight)
+    elif peak:
         yield Finding("Memory", f"{text}.")
-        return
-    share = peak / record.requested_memory
-    text += f", {share:.0%} of the {quantity(record.requested_memory, 'B')} requested."
-    is_tight = kind == "resident" and share >= 0.9
-    # A scheduler's figure may be one task's, so it cannot show that several nodes had too much.
-    is_lavish = share < 0.25 and max(len(item.nodes), record.num_nodes or 1) <= max(1, len(peaks))
-    advice = " Ask for more." if is_tight else " Asking for less may shorten the wait." if is_lavish else ""
-    yield Finding("Memory", text + advice, is_tight)
 
 
 def _pressure(item: Item) -> Iterator[Finding]:
@@ -188,10 +203,11 @@ def _balance(item: Item) -> Iterator[Finding]:
         return
     unit = "%" if uneven.whole_node else "cores"
     busiest, *_, quietest = (f"{name} {quantity(load, unit)}" for name, load in uneven.loads.items())
-    is_uneven = uneven.lost >= UNBALANCED_FROM
-    verdict = f"unbalanced, which lost {uneven.lost:.0%} of their time" if is_uneven else "balanced"
+    verdict = f"unbalanced, which lost {uneven.lost:.0%} of their time" if uneven.is_uneven else "balanced"
+    judged = len(uneven.loads)
+    nodes = "Its nodes" if judged == len(item.nodes) else f"Of its {len(item.nodes)} nodes, the {judged} well sampled"
     scope = " (whole nodes)" if uneven.whole_node else ""
-    yield Finding("Node imbalance", f"Its nodes were {verdict}: from {busiest} to {quietest}{scope}.", is_uneven)
+    yield Finding("Node imbalance", f"{nodes} were {verdict}: from {busiest} to {quietest}{scope}.", uneven.is_uneven)
 
 
 def _history(record: Record, item: Item, earlier: Sequence[Record]) -> Iterator[Finding]:
@@ -207,7 +223,9 @@ def _history(record: Record, item: Item, earlier: Sequence[Record]) -> Iterator[
     text = f"{len(runs)} earlier run{'s' * (len(runs) > 1)}{others} took {duration(usual)} (median); "
     text += f"this one {'has taken' if item.allocation.running else 'took'} {ratio:.1f} times as long."
     is_slower = ratio >= 1.5 and item.seconds - usual >= 2
-    known = {host for run in runs for host in (run.exec_host or "").split()}
-    if is_slower and known and (new := [host for host in (record.exec_host or "").split() if host not in known]):
+    known, hosts = {host for run in runs for host in (run.exec_host or "").split()}, (record.exec_host or "").split()
+    renamed = fuller_names([*known, *hosts])
+    known = {renamed.get(host, host) for host in known}
+    if is_slower and known and (new := [host for host in hosts if renamed.get(host, host) not in known]):
         text += f" None of them ran on {_listed(new)}."
     yield Finding("Earlier runs", text, is_slower)

@@ -68,6 +68,11 @@ class Item:
         """The job's own use where both that and the whole node's are known."""
         return next((usage for usage in self.usage if usage.metric == metric), None)
 
+    def total_of(self, metric: str) -> float | None:
+        """Its nodes' means added up, if each has one. `use_of` gives the mean for one node."""
+        means = [usage.statistics.mean for node in of_nodes(self) if (usage := node.use_of(metric))]
+        return sum(means) if means and len(means) == len(self.nodes) else None
+
 
 def of_allocation(allocation: Allocation) -> Item:
     record, period = allocation.record, allocation.period

@@ -75,7 +75,8 @@ def _print_job(allocation: Allocation, findings: list[Finding], level: str | Non
     for finding in findings:
         print(f"{'!' if finding.notable else ' '} {finding.topic:<15} {printable(finding.text)}")
     if whole.usage and level in (None, "allocation"):
-        _section("Allocation", tables.readable(list(tables.item_rows(whole, figures=False))))
+        heading = f"Allocation, per node of its {len(whole.nodes)}" if len(whole.nodes) > 1 else "Allocation"
+        _section(heading, tables.readable(list(tables.item_rows(whole, figures=False))))
     if allocation.executions and level in (None, "execution"):
         _parts("Executions", of_executions(allocation), in_full=bool(level))
     if whole.usage and (level == "node" or (level is None and len(whole.nodes) > 1)):
@@ -88,7 +89,10 @@ def _parts(heading: str, items: list[Item], *, in_full: bool) -> None:
     kept = [index for index, name in enumerate(names) if name not in of_the_job]
     _section(heading, ([names[index] for index in kept], [[row[index] for index in kept] for row in rows]))
     if in_full:
-        _section("Each one", tables.readable([row for item in items for row in tables.item_rows(item, figures=False)]))
+        _section(
+            "Each one, per node",
+            tables.readable([row for item in items for row in tables.item_rows(item, figures=False)]),
+        )
         _section("Over them, each counting once", tables.readable(list(tables.selection_rows(items))))
 
 

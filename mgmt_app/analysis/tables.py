@@ -95,7 +95,8 @@ def side_by_side(items: Sequence[Item], *, every_metric: bool, exact: bool) -> T
         )
     names = ["JobId", "Execution", "Node", "UserName", "Application", "Arguments", *(f"[{name}]" for name in extras)]
     names += ["StartTime", "ExitCode", "Seconds", "Nodes", "Processors", "Executions"]
-    names += [f"{name} (node)" if whole_node else name for name, whole_node in metrics]
+    of_job = " (per node)" if not exact and any(len(item.nodes) > 1 for item in items) else ""
+    names += [name + (" (node)" if whole_node else of_job) for name, whole_node in metrics]
     return _without_empty_columns([*names, "Coverage"], rows)
 
 

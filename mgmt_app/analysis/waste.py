@@ -9,8 +9,9 @@ from mgmt_app.analysis.levels import Item, Usage, of_allocation, of_nodes
 CPU_METRICS = ("job_cpu", "cpu", "cores")  # all that this module needs from Correlate, with points=1
 ENOUGH_COVERAGE = 0.5
 IDLE_BELOW = 0.1
-UNBALANCED_FROM = 0.25
-_MIN_SECONDS = 60
+MIN_SECONDS = 60
+_UNBALANCED_FROM = 0.25
+_QUIET_NODE_BELOW = 0.5
 _TOO_QUIET_TO_COMPARE = {"job_cpu": 0.1, "cpu": 5.0}
 
 
@@ -41,6 +42,11 @@ class Imbalance:
     loads: dict[str, float]
     lost: float
 
+    @property
+    def is_uneven(self) -> bool:
+        """One idle node of many loses little of the whole, and is a fault all the same."""
+        return self.lost >= _UNBALANCED_FROM or min(self.loads.values()) < _QUIET_NODE_BELOW * max(self.loads.values())
+
 
 def efficiency(allocation: Allocation) -> Efficiency | None:
     item, record = of_allocation(allocation), allocation.record
@@ -62,7 +68,7 @@ def efficiency(allocation: Allocation) -> Efficiency | None:
 
 def idle_allocations(allocations: Iterable[Allocation], below: float = IDLE_BELOW) -> list[Efficiency]:
     """Those of a minute or more that used less than this share of their cores, the most wasteful first."""
-    lasting = (each for each in allocations if (of_allocation(each).seconds or 0) >= _MIN_SECONDS)
+    lasting = (each for each in allocations if (of_allocation(each).seconds or 0) >= MIN_SECONDS)
     idle = [each for each in map(efficiency, lasting) if each and each.share < below]
     return sorted(idle, key=lambda each: -(each.idle_core_hours or 0))
 
@@ -78,10 +84,10 @@ def imbalance(item: Item) -> Imbalance | None:
     return Imbalance(item.allocation, metric, metric == "cpu", loads, 1 - sum(loads.values()) / len(loads) / busiest)
 
 
-def unbalanced_allocations(allocations: Iterable[Allocation], at_least: float = UNBALANCED_FROM) -> list[Imbalance]:
+def unbalanced_allocations(allocations: Iterable[Allocation]) -> list[Imbalance]:
     """The most uneven first."""
     found = (imbalance(of_allocation(allocation)) for allocation in allocations)
-    return sorted((each for each in found if each and each.lost >= at_least), key=lambda each: -each.lost)
+    return sorted((each for each in found if each and each.is_uneven), key=lambda each: -each.lost)
 
 
 def _well_sampled(nodes: list[Item], metric: str) -> dict[str, Usage]:

@@ -1,7 +1,7 @@
 """What the sites of a federation said, and what they did not."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, TypeVar
 
@@ -34,6 +34,7 @@ class Gap:
     cause: Cause
     message: str
     sums: tuple[str, ...] = ()
+    error: GuacsError | None = field(default=None, compare=False)
 
     @property
     def loses_site(self) -> bool:
@@ -43,10 +44,10 @@ class Gap:
     def of_error(cls, site: str, error: GuacsError) -> "Gap":
         reason = str(error).rstrip(".")
         if isinstance(error, ServiceUnavailable):
-            return cls(site, Cause.DOWN, f"{site} is down, and is left out: {reason}.")
+            return cls(site, Cause.DOWN, f"{site} is down, and is left out: {reason}.", error=error)
         if isinstance(error, AccessDenied):
-            return cls(site, Cause.REFUSED, f"{site} refused, and is left out: {reason}.")
-        return cls(site, Cause.FAILED, f"{site} could not answer, and is left out: {reason}.")
+            return cls(site, Cause.REFUSED, f"{site} refused, and is left out: {reason}.", error=error)
+        return cls(site, Cause.FAILED, f"{site} could not answer, and is left out: {reason}.", error=error)
 
 
 @dataclass(frozen=True)

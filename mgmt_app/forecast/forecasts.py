@@ -69,7 +69,7 @@ class Forecasts:
     def forecasts(self, jobs: Sequence[Record], now: datetime | None = None) -> list[Forecast | None]:
         """One for each job. Much quicker than asking for each alone."""
         jobs = [self._described(job) for job in jobs]
-        by_rule = [self._rule.forecast(kinds_of(job), request_of(job)) for job in jobs]
+        by_rule = self._rule.forecasts((kinds_of(job), request_of(job)) for job in jobs)
         if self._forecaster is None:
             return by_rule
         method = self._forecaster.method

@@ -17,9 +17,9 @@ def failure_rate(total: Total) -> float | None:
     return failed / counted if counted and failed is not None else None
 
 
-def pooled_failure_rate(totals: list[Total]) -> float | None:
-    counted = sum(total.jobs - total.sums["Failed"].uncounted for total in totals)
-    return sum(summed(total, "Failed") or 0 for total in totals) / counted if counted else None
+def failure_rate_without(whole: Total, part: Total) -> float | None:
+    counted = whole.jobs - whole.sums["Failed"].uncounted - (part.jobs - part.sums["Failed"].uncounted)
+    return ((summed(whole, "Failed") or 0) - (summed(part, "Failed") or 0)) / counted if counted > 0 else None
 
 
 def mean_wait(total: Total) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any
 from starlette.responses import Response
 
 from mgmt_app.web.page_request import JOB_FILTERS, PageRequest
-from mgmt_app.web.pages import alerts, hosts, job, jobs, live, overview, sites, usage, waste
+from mgmt_app.web.pages import alerts, compare, hosts, job, jobs, live, overview, sites, usage, waste
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ ROUTES = (
     Page("/", overview.overview, "overview.html", "Overview"),
     Page("/usage", usage.usage, "usage.html", "Usage", ("by", "sort", "page")),
     Page("/usage.csv", usage.usage_csv, parameters=("by", "sort")),
-    Page("/jobs", jobs.jobs, "jobs.html", "Jobs", (*JOB_FILTERS, "page", "newest", "after")),
+    Page("/jobs", jobs.jobs, "jobs.html", "Jobs", (*JOB_FILTERS, "page", "after")),
     Page("/jobs.csv", jobs.jobs_csv, parameters=JOB_FILTERS),
-    Page("/jobs/compare", jobs.compare, "compare.html", "Jobs", (*JOB_FILTERS, "page")),
+    Page("/jobs/compare", compare.compare, "compare.html", "Jobs", (*JOB_FILTERS, "sort", "page")),
     Page("/jobs/idle", waste.idle, "idle.html", "Jobs", ("page",)),
     Page("/jobs/requests", waste.requests, "requests.html", "Jobs", ("page",)),
     Page("/job", job.job, "job.html", "Jobs", ("id", "end", "execution", "node", "keep")),

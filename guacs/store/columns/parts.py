@@ -92,11 +92,11 @@ def by_host(parts: Subquery, column: str, shared: Sequence[str], only: Callable[
     is_one = or_(listed.is_(None), func.starts_with(listed, MASK))
     hosts = case((is_one, func.list_value(listed)), else_=func.string_split(listed, " "))
     others = [each for each in parts.c if each.name != column]
-    lists = select(*others, hosts.label("hosts")).subquery()
-    count = func.len(lists.c.hosts)
+    lists = select(*others, hosts.label("listed")).subquery()
+    count = func.len(lists.c.listed)
     each = select(
         *(lists.c[other.name] for other in others),
-        func.unnest(lists.c.hosts, type_=Text).label(column),
+        func.unnest(lists.c.listed, type_=Text).label(column),
         func.unnest(func.range(count)).label("place"),
         count.label("count"),
     ).subquery()

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from guacs.runtime.units import spoken
 from mgmt_app.forecast.models.kinds import KIND_NAMES, Kinds
@@ -47,6 +47,16 @@ class Rule:
         source = "the requested time" if request else f"{_MARGIN_ON_FEW_RUNS} times the longest run of any job"
         basis = f"{source}, since fewer than {_MIN_RUNS} similar jobs have run"
         return Forecast(seconds, "rule", basis, 0, Spread([0.99 * seconds, seconds], [0, _WITHIN_REQUEST]))
+
+    def forecasts(self, jobs: Iterable[tuple[Kinds, float | None]]) -> list[Forecast | None]:
+        """Jobs that are alike share one, or the tasks of a large array would each hold a copy of its spread."""
+        known: dict[tuple[int, float | None], Forecast | None] = {}
+        found = []
+        for kinds, request in jobs:
+            if (key := (id(self.similar(kinds)[1]), request)) not in known:
+                known[key] = self.forecast(kinds, request)
+            found.append(known[key])
+        return found
 
     def _from_runs(self, name: str, runs: list[float], request: float | None) -> Forecast:
         # The next run is equally likely to fall in each of the n + 1 gaps between n earlier ones.

@@ -6,6 +6,8 @@ from mgmt_app.alerts.alert import Alert, Kind
 from mgmt_app.quotas import quota_statuses
 from mgmt_app.web.page_request import PageRequest
 
+_SHOWN_OF_A_KIND = 50
+
 
 def alerts(request: PageRequest) -> dict[str, Any]:
     return {"has_quotas": bool(request.context.federation.settings.quotas)}
@@ -19,7 +21,14 @@ def holding(request: PageRequest) -> dict[str, Any]:
         and request.get("kind") in (None, alert.kind)
         and request.get("subject") in (None, alert.subject)
     ]
-    return {"alerts": [(alert, _link(request, alert)) for alert in found]}
+    by_kind = {kind: [alert for alert in found if alert.kind is kind] for kind in Kind}
+    return {
+        "alerts": [(alert, _link(request, alert)) for alike in by_kind.values() for alert in alike[:_SHOWN_OF_A_KIND]],
+        "count": len(found),
+        "unlisted": {
+            kind: len(alike) - _SHOWN_OF_A_KIND for kind, alike in by_kind.items() if alike[_SHOWN_OF_A_KIND:]
+        },
+    }
 
 
 def quotas(request: PageRequest) -> dict[str, Any]:
@@ -33,9 +42,11 @@ def _link(request: PageRequest, alert: Alert) -> str:
         case Kind.FAILING_HOST:
             return request.link("/host", site=alert.site, name=alert.subject)
         case Kind.LONG_JOB:
-            return request.link("/job", site=alert.site, id=alert.subject)
-        case Kind.SILENT_SOURCE | Kind.STALE_JOBS:
-            return request.link("/sites")
+            return request.link("/job", site=alert.site, source=alert.source, id=alert.subject)
+        case Kind.SILENT_SOURCE:
+            return request.link("/jobs", site=alert.site, source=alert.source)
+        case Kind.STALE_JOBS:
+            return f"{request.link('/live', site=alert.site, source=alert.source)}#running"
         case Kind.GRANT:
             return request.link("/jobs", site=alert.site, project=alert.subject)
         case Kind.QUOTA:

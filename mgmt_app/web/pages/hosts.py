@@ -1,13 +1,14 @@
 """Hosts: how busy, how reliable, and how many there were."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from guacs.protocol.errors import AccessDenied
+from guacs.protocol.errors import AccessDenied, listed, quoted
+from guacs.protocol.hosts import fuller_names, is_same_host
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.selection import Selection, zone_named
 from guacs.protocol.series import HostActivity
@@ -26,12 +27,11 @@ _SAMPLE_HOURS = {"1": "Hour", "24": "Day", "168": "Week", "720": "30 days"}
 _LATEST_JOBS = 15
 
 
-class _Presence(NamedTuple):
-    """A site's hosts in each day or month, and when each host's agent last reported."""
+class _Reports(NamedTuple):
+    """How many of a site's hosts had an agent reporting in each day or month, and when each last did."""
 
-    hosts: dict[str, set[str]]
-    reported: dict[str, datetime]
-    sees_agents: bool
+    counts: Counter[str]
+    heard: dict[str, datetime]
 
 
 def hosts(request: PageRequest) -> dict[str, Any]:
@@ -44,56 +44,54 @@ def hosts(request: PageRequest) -> dict[str, Any]:
             share = f"{total.jobs:,}" if total.jobs else "Some"
             message = f"{share} of the jobs at {site} name no host, and are not counted here."
             request.note(Gap(site, Cause.LACKING, message))
-    since, until = _window(request, _SPANS[step], has_jobs=bool(named))
-    since = since.replace(day=1) if step == "month" else since
-    window = periods.within(request.selection, since, until)
-    presence = request.noted(request.answering.ask(lambda member: _presence(member, window, step)))
-    for site in (site for site, each in presence.items() if not each.sees_agents):
-        request.note(Gap(site, Cause.WITHHELD, f"{site} withholds its agents' reports, so only hosts in jobs count."))
-    reported = {(site, host): time for site, each in presence.items() for host, time in each.reported.items()}
-    counts = {site: {when: len(names) for when, names in each.hosts.items()} for site, each in presence.items()}
-    with_jobs = {total.keys for total in named}
-    rows: list[tuple[tuple[str | None, ...], Total | None]] = [
-        (each.keys, each) for each in measures.ranked(named, sort)
-    ]
-    rows += [(keys, None) for keys in reported if keys not in with_jobs]
+    window, heard, counts = _window(request, step, request.today + timedelta(days=2)), {}, {}
+    rows: list[tuple[tuple[str | None, ...], Total | None]] = [(it.keys, it) for it in measures.ranked(named, sort)]
+    for site, reports in request.noted(request.answering.ask(lambda member: _reports(member, window, step))).items():
+        if reports is None:
+            request.note(
+                Gap(site, Cause.WITHHELD, f"{site} withholds its agents' reports, so only hosts in jobs count.")
+            )
+            continue
+        in_jobs = {total.keys[1] or "" for total in named if total.keys[0] == site}
+        renamed = fuller_names([*in_jobs, *reports.heard])
+        as_in_jobs = {renamed.get(name, name): name for name in in_jobs}
+        for name, time in reports.heard.items():
+            name = as_in_jobs.get(renamed.get(name, name), name)
+            heard[site, name] = time
+            rows += [] if name in in_jobs else [((site, name), None)]
+        counts[site] = reports.counts
     shown, more = request.page_of(rows)
-    note = "Seen in a job that ran then, or reporting through the agent"
     return {
         "rows": shown,
         "more": more,
         "count": len(rows),
         "sort": sort,
         "step": step,
-        "reported": reported,
+        "reported": heard,
         "busiest": max((measures.summed(total, "WallHours") or 0 for total in named), default=0),
-        "chart": charts.over_time("Hosts available", counts, timelines.site_colours(request), note=note),
+        "in_jobs": _in_jobs(request, step) if named else None,
+        "reporting": charts.over_time("Hosts whose agent reported", counts, timelines.site_colours(request)),
     }
 
 
 def host(request: PageRequest) -> dict[str, Any]:
     name, member, hours = request.require("name"), request.member, request.choice("hours", ["24", *_SAMPLE_HOURS])
-    totals = request.needed(request.federation.only(member.name).summarize(["host"], request.selection, _SUMS), _SUMS)
-    own = next((total for total in totals.groups if total.keys == (name,)), None)
+    site, selection = request.federation.only(member.name), replace(request.selection, host=name)
+    own = _own(name, request.needed(site.summarize(["host"], selection, _SUMS), _SUMS).groups)
     try:
         series = Monitoring(member.client).host_series(name, request.now - timedelta(hours=int(hours)), request.now)
     except AccessDenied:
         series = []
         request.note(Gap(member.name, Cause.WITHHELD, f"{member.name} withholds its nodes' samples."))
-    if (
-        own is None
-        and not series
-        and not any(map(request.get, ("hours", "since", "until")))
-        and not _is_known(request, name)
-    ):
-        raise NotFound(f"{member.name} has no job on a host of that name, and no sample of it, that we may see")
-    selection = replace(request.selection, host=name)
+    is_narrowed = request.get("hours") or request.selection != Selection()
+    if not (own or series or is_narrowed or _has_reported(request, name)):
+        raise NotFound(f"{member.name} has no job on a host of that name, and no recent sample of it, that we may see")
     latest = list(member.client.records(selection, newest_first=True, limit=_LATEST_JOBS)) if own else []
-    peers = [total for total in totals.groups if total is not own and total.keys != (None,)]
+    every = request.noted(site.summarize((), request.selection, ["Failed"])).overall if own else None
     return {
         "site": member.name,
         "total": own,
-        "peers_rate": measures.pooled_failure_rate(peers),
+        "peers_rate": measures.failure_rate_without(every, own) if every and own else None,
         "outcomes": _outcomes(request, selection, latest[0].end_time) if latest else None,
         "charts": node_charts(series, request.zone),
         "hours": hours,
@@ -102,12 +100,19 @@ def host(request: PageRequest) -> dict[str, Any]:
     }
 
 
-def _is_known(request: PageRequest, name: str) -> bool:
+def _own(name: str, groups: list[Total]) -> Total | None:
+    named = {total.keys[0] or "": total for total in groups if is_same_host(name, total.keys[0] or "")}
+    if len(named) > 1 and name not in named:
+        raise NotFound(f"{quoted(name)} may be {listed(map(quoted, list(named)[:5]), 'or')}; give the full name")
+    return named.get(name) or next(iter(named.values()), None)
+
+
+def _has_reported(request: PageRequest, name: str) -> bool:
     try:
-        reporting = Monitoring(request.member.client).hosts(request.now - _SPANS["month"], request.now)
+        reporting = Monitoring(request.member.client).hosts(request.now - _SPANS["day"], request.now)
     except AccessDenied:
         return False
-    return any(each.host == name for each in reporting)
+    return any(is_same_host(each.host, name) for each in reporting)
 
 
 def _outcomes(request: PageRequest, selection: Selection, newest: datetime | None) -> charts.Chart | None:
@@ -121,49 +126,44 @@ def _outcomes(request: PageRequest, selection: Selection, newest: datetime | Non
     return charts.over_time("Jobs by day", series, colours, note=timelines.span_of(daily))
 
 
-def _window(request: PageRequest, span: timedelta, has_jobs: bool) -> tuple[date, date]:
-    """The end of the period, which is its newest run unless agents have reported since."""
-    until = min(
-        request.selection.until.date() if request.selection.until else date.max, request.now.date() + timedelta(2)
+def _window(request: PageRequest, step: str, until: date) -> Selection:
+    """The days or months of the period that lead up to then."""
+    until = min(until, request.selection.until.date() + timedelta(days=1) if request.selection.until else date.max)
+    since = until - min(_SPANS[step], until - date(2, 1, 1))
+    return periods.within(request.selection, since.replace(day=1) if step == "month" else since, until)
+
+
+def _in_jobs(request: PageRequest, step: str) -> charts.Chart | None:
+    """Up to the period's newest run, however long ago that was."""
+    newest = request.noted(request.answering.page_of_jobs(request.selection, limit=1)).jobs
+    last = next((job.end_time for _, job in newest if job.end_time), request.now)
+    # Two days on, it has ended in every site's zone.
+    window = _window(request, step, last.date() + timedelta(days=2))
+    counts = timelines.by_site(
+        request.noted(request.answering.summarize(["site", step], window, ["Hosts"])),
+        lambda total: measures.summed(total, "Hosts"),
     )
-    if has_jobs:
-        recently = periods.within(request.selection, until - span, until)
-
-        def newest(member: Member) -> date | None:
-            if _agents(member, recently):
-                return until
-            for run in member.client.records(request.selection, newest_first=True, limit=1):
-                return run.end_time and run.end_time.astimezone(_zone_of(member)).date() + timedelta(days=1)
-            return None
-
-        until = max(filter(None, request.noted(request.answering.ask(newest)).values()), default=until)
-    return until - min(span, until - date(2, 1, 1)), until
+    return charts.over_time("Hosts that ran jobs", counts, timelines.site_colours(request))
 
 
-def _presence(member: Member, window: Selection, step: str) -> _Presence:
-    present = defaultdict(set)
-    if "ExecHost" in member.history_permission().fields and not _is_empty(member, window):
-        for group in member.client.summarize(["host", step], window, measures=["WallHours"]).groups:
-            name, when = group.keys
-            if name and when:
-                present[when].add(name)
-    agents = _agents(member, window)
-    for activity in agents or ():
-        for day in _days(activity, _zone_of(member)):
-            present[f"{day:%Y-%m}" if step == "month" else day.isoformat()].add(activity.host)
-    reported = {each.host: each.spans[-1][1] for each in agents or () if each.spans}
-    return _Presence(present, reported, agents is not None)
-
-
-def _agents(member: Member, window: Selection) -> list[HostActivity] | None:
+def _reports(member: Member, window: Selection, step: str) -> _Reports | None:
     """None where they are withheld. An agent belongs to no user or project, so such a filter leaves none."""
+    reports, zone = _Reports(Counter(), {}), _zone_of(member)
     if window.equalities or window.cluster or window.unit or _is_empty(member, window):
-        return []
-    since, until = window.period(_zone_of(member))
+        return reports
+    since, until = window.period(zone)
     try:
-        return Monitoring(member.client).hosts(since or datetime.now(UTC), until or datetime.now(UTC))
+        agents = Monitoring(member.client).hosts(since or datetime.now(UTC), until or datetime.now(UTC))
     except AccessDenied:
         return None
+    renamed, by_host = fuller_names(each.host for each in agents), dict[str, list[HostActivity]]()
+    for each in (each for each in agents if each.spans):
+        by_host.setdefault(renamed.get(each.host, each.host), []).append(each)
+    length = len("2026-03" if step == "month" else "2026-03-10")
+    for name, alike in by_host.items():
+        reports.counts.update({day.isoformat()[:length] for each in alike for day in _days(each, zone)})
+        reports.heard[name] = max(each.spans[-1][1] for each in alike)
+    return reports
 
 
 def _is_empty(member: Member, window: Selection) -> bool:

@@ -1,18 +1,20 @@
-"""One job: why it was slow, its executions, and what each of its nodes was doing."""
+"""One job: why it failed or was slow, its executions, and what each of its nodes was doing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from guacs.protocol.correlation import Allocation, Filters, Node
-from guacs.protocol.errors import LimitExceeded, quoted
+from guacs.protocol.errors import LimitExceeded, counted, quoted
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.values import BYTES, DURATION
 from guacs.protocol.view import Action
-from mgmt_app.analysis.findings import earlier_runs, explain
+from mgmt_app.analysis.findings import earlier_runs, ended_badly, explain
+from mgmt_app.analysis.job_ids import ids_meant
 from mgmt_app.analysis.levels import of_allocation, of_executions, of_nodes
 from mgmt_app.federation.answers import Cause, Gap
 from mgmt_app.federation.sites import Member
@@ -43,6 +45,7 @@ def job(request: PageRequest) -> dict[str, Any]:
     return {
         "site": member.name,
         "allocation": allocation,
+        "ended_badly": ended_badly(allocation.record),
         "fields": list(_fields(request, allocation.record)),
         "findings": explain(allocation, earlier_runs(member.client, allocation.record)),
         "progress": request.context.forecaster(member).progress([allocation.record])[0] if allocation.running else None,
@@ -61,6 +64,12 @@ def _find(request: PageRequest) -> Allocation:
     until = end and end + timedelta(seconds=1)
     selection = Selection(job=job_id, source=request.get("source"), since=end, until=until)
     if found := _correlated(member, selection, running=end is None):
+        return found[0]
+    meant = list(ids_meant(member.client, replace(selection, job=None), job_id))
+    if len(meant) > 1:
+        ids = f"{quoted(meant[0])} and {counted(len(meant) - 1, 'other')}"
+        raise NotFound(f"{quoted(job_id)} begins the ids of several jobs, {ids}; give it as Job id under Jobs")
+    if meant and (found := _correlated(member, replace(selection, job=meant[0]), running=end is None)):
         return found[0]
     raise NotFound(f"{member.name} has no job {quoted(job_id)} that we may see")
 

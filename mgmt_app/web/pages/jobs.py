@@ -1,63 +1,88 @@
-"""Finished jobs: a list, its CSV, and the runs of one application side by side."""
+"""Finished jobs: a list, and its CSV."""
 
-import math
 import re
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from starlette.responses import Response
 
-from guacs.protocol.errors import InvalidValue
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
+from guacs.protocol.values import format_time, parse_time
 from guacs.tabular.record_csv import rows_csv
+from mgmt_app.analysis.job_ids import MAX_IDS, id_test, ids_meant
 from mgmt_app.federation.sites import SiteRecord
-from mgmt_app.web import charts
 from mgmt_app.web.downloads import csv_file
 from mgmt_app.web.page_request import JOB_FILTERS, ROWS_PER_PAGE, PageRequest
 
-_RUNS_COMPARED = 500
 _WHOLE_QUERY = re.compile(r"(?:/\*/|//|/g:ResourceProperties/)g:JobHistory(?:\[(.*)\])?", re.DOTALL)
 _LITERAL_OR_NEXT_PREDICATE = re.compile(r"""('[^']*'|"[^"]*")|\]\s*\[""")
+# The last row of the page before: its EndTime, its site's place, and its JobId
+_AFTER = re.compile(r"([^_]+)_([0-9]{1,4})_(.*)", re.DOTALL)
+_RUNNING_NAMED = 5
 
-
-@dataclass(frozen=True)
-class Spread:
-    """Of some runs. `times` are those of the runs that completed, in order."""
-
-    name: str
-    runs: int
-    failure_rate: float | None
-    times: list[float]
-
-    @classmethod
-    def of(cls, name: str, runs: Sequence[Record]) -> "Spread":
-        failed = [run.status == "failed" for run in runs if run.status]
-        times = [run.wall_time for run in runs if run.wall_time is not None and run.status in ("completed", None)]
-        return cls(name, len(runs), statistics.fmean(failed) if failed else None, sorted(times))
-
-    @property
-    def median(self) -> float | None:
-        return statistics.median(self.times) if self.times else None
-
-    def quantile(self, level: float) -> float | None:
-        return self.times[max(math.ceil(level * len(self.times)) - 1, 0)] if self.times else None
+_Place = tuple[datetime, int, str]
 
 
 def job_selection(request: PageRequest) -> Selection:
-    parsed = {"status": FIELD["Status"].parse(request.get("status")), "where": _predicate(request.get("where"))}
-    return replace(request.selection, **request.values(JOB_FILTERS) | parsed)
+    return _searched(request)[0]
 
 
 def jobs(request: PageRequest) -> dict[str, Any]:
-    offset = (request.page_number - 1) * ROWS_PER_PAGE
-    page = request.needed(request.federation.page_of_jobs(job_selection(request), offset=offset, limit=ROWS_PER_PAGE))
-    shown = ("JobName", "UserName", "ProjectName", "ExecHost", "WallTime", "Processors", "Status")
-    request.note_withheld(shown)
-    return {"jobs": page.jobs, "more": page.more}
+    selection, running = _searched(request)
+    shown, more = _page(request, selection)
+    request.note_withheld(("JobName", "UserName", "ProjectName", "ExecHost", "WallTime", "Processors", "Status"))
+    after = None
+    if more:
+        end, site, job_id = _place(request, shown[-1])
+        after = f"{format_time(end)}_{site}_{job_id}"
+    return {"jobs": shown, "after": after, "running": running[:_RUNNING_NAMED], "running_count": len(running)}
+
+
+def _searched(request: PageRequest) -> tuple[Selection, list[tuple[str, str]]]:
+    """Also the sites and ids of the running jobs that `job` names."""
+    parsed = {"status": FIELD["Status"].parse(request.get("status")), "where": _predicate(request.get("where"))}
+    selection = replace(request.selection, **request.values(JOB_FILTERS) | parsed)
+    if not (typed := request.get("job")):
+        return selection, []
+    by_site = request.needed(request.federation.ask(lambda member: ids_meant(member.client, request.selection, typed)))
+    running = [(site, job_id) for site, found in by_site.items() for job_id, is_running in found.items() if is_running]
+    ids = tuple({job_id: None for found in by_site.values() for job_id in found})
+    if len(ids) <= MAX_IDS:
+        return replace(selection, job=ids or typed), running
+    tests = filter(None, (selection.where, id_test(typed)))
+    return replace(selection, job=None, where=" and ".join(f"({test})" for test in tests)), running
+
+
+def _page(request: PageRequest, selection: Selection) -> tuple[list[SiteRecord], bool]:
+    """A page begins after a job and not at a number, so that jobs that arrive meanwhile shift nothing."""
+    text, offset, start = request.get("after"), (request.page_number - 1) * ROWS_PER_PAGE, None
+    if text:
+        if not (given := _AFTER.fullmatch(text)):
+            raise InvalidValue(f"after is {quoted(text)}, which is not a place in this list; go to its first page")
+        offset, start = 0, (parse_time(given[1]), int(given[2]), given[3])
+        selection = replace(selection, until=start[0] + timedelta(seconds=1))
+    limit = 2 * ROWS_PER_PAGE
+    while True:
+        page = request.needed(request.answering.page_of_jobs(selection, offset=offset, limit=limit))
+        rows = [job for job in page.jobs if not start or _follows(_place(request, job), start)]
+        shown = rows[:ROWS_PER_PAGE]
+        # Runs that share a place stay on one page.
+        shown += [job for job in rows[ROWS_PER_PAGE:] if _place(request, job) == _place(request, shown[-1])]
+        if len(rows) > len(shown) or not page.more:
+            return shown, len(rows) > len(shown)
+        limit *= 2
+
+
+def _place(request: PageRequest, job: SiteRecord) -> _Place:
+    return job.record.end_time or request.now, list(request.federation.members).index(job.site), job.record.job_id or ""
+
+
+def _follows(place: _Place, start: _Place) -> bool:
+    """The list is by EndTime downwards, then by site, then by JobId downwards."""
+    return (place[0], -place[1], place[2]) < (start[0], -start[1], start[2])
 
 
 def jobs_csv(request: PageRequest) -> Response:
@@ -65,51 +90,6 @@ def jobs_csv(request: PageRequest) -> Response:
     if len(request.context.federation.members) == 1:
         return csv_file(request, "jobs", rows_csv(list(FIELD), (job for _, job in runs)))
     return csv_file(request, "jobs", rows_csv(["Site", *FIELD], ((site, *job) for site, job in runs)))
-
-
-def compare(request: PageRequest) -> dict[str, Any]:
-    """With no application chosen, the applications among the latest runs."""
-    runs = request.needed(request.federation.page_of_jobs(job_selection(request), limit=_RUNS_COMPARED)).jobs
-    request.note_withheld(("JobName", "WallTime", "Status"))
-    if application := request.get("name") or request.get("command"):
-        return {
-            "application": application,
-            "runs": runs,
-            "whole": Spread.of(application, [job for _, job in runs]),
-            "chart": charts.run_times(runs, request.zone, request.job_link),
-            "tables": {heading: _spreads(runs, names) for heading, names in _BREAKDOWNS.items()},
-        }
-    named = Counter(("name", job.job_name) if job.job_name else ("command", job.command) for _, job in runs)
-    links = {text: request.again(**{kind: text}) for kind, text in named if text}
-    return {"application": None, "runs": runs, "links": links, "applications": _spreads(runs, _application)}
-
-
-def _spreads(runs: Sequence[SiteRecord], names: Callable[[SiteRecord], Iterable[str | None]]) -> list[Spread]:
-    groups = defaultdict(list)
-    for run in runs:
-        for name in filter(None, names(run)):
-            groups[name].append(run.record)
-    spreads = [Spread.of(name, alike) for name, alike in sorted(groups.items())]
-    return sorted(spreads, key=lambda spread: -spread.runs)[:ROWS_PER_PAGE]
-
-
-def _application(run: SiteRecord) -> list[str | None]:
-    return [run.record.job_name or run.record.command]
-
-
-def _site(run: SiteRecord) -> list[str]:
-    return [run.site]
-
-
-def _processors(run: SiteRecord) -> list[str]:
-    return [str(run.record.processors)] if run.record.processors else []
-
-
-def _hosts(run: SiteRecord) -> list[str]:
-    return [f"{host} ({run.site})" for host in (run.record.exec_host or "").split()]
-
-
-_BREAKDOWNS: dict[str, Callable[[SiteRecord], list[str]]] = {"Site": _site, "Processors": _processors, "Host": _hosts}
 
 
 def _predicate(xpath: str | None) -> str | None:

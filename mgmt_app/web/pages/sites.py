@@ -4,16 +4,17 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from guacs.protocol.disclosure import Disclosure
-from guacs.protocol.events import Topic
 from guacs.protocol.properties import ACTIONS
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action
 from mgmt_app.federation.sites import Member
 from mgmt_app.web.page_request import PageRequest
+from mgmt_app.web.user_context import UnderWay, UserContext
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,18 @@ class Health:
 
 
 def sites(request: PageRequest) -> dict[str, Any]:
-    health = request.noted(request.context.federation.ask(_health))
+    health = request.noted(request.context.federation.ask(partial(_health, request.context)))
     properties = [(action, name) for name, actions in ACTIONS.items() for action in actions if action != Action.WRITE]
     return {"health": health, "fields": list(FIELD), "properties": properties}
 
 
-def _health(member: Member) -> Health:
+def _health(context: UserContext, member: Member) -> Health:
     began = time.monotonic()
     disclosure = member.client.disclosure()
-    return Health(disclosure, time.monotonic() - began, list(_sources(member, disclosure)))
+    return Health(disclosure, time.monotonic() - began, list(_sources(member, disclosure, context.running(member))))
 
 
-def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
+def _sources(member: Member, disclosure: Disclosure, under_way: list[UnderWay] | None) -> Iterator[Source]:
     jobs: dict[str | None, int] = {}
     newest: dict[str | None, datetime | None] = {}
     history = disclosure.permission()
@@ -54,14 +55,13 @@ def _sources(member: Member, disclosure: Disclosure) -> Iterator[Source]:
         name = group.keys[0] if by else None
         if group.jobs:
             jobs[name], newest[name] = group.jobs, _newest_run(member, name)
-    sees_running = disclosure.permission(Action.SUBSCRIBE, Topic.STARTED)
     running: dict[str | None, int] = {}
-    for job in member.client.running_jobs() if sees_running else ():
+    for job in under_way or ():
         name = job.record.source if by or not history else None
         running[name] = running.get(name, 0) + 1
         newest[name] = max(filter(None, (newest.get(name), job.updated, job.record.start_time)), default=None)
     for name in sorted({*jobs, *running}, key=str):
-        yield Source(name, jobs.get(name, 0), running.get(name, 0) if sees_running else None, newest.get(name))
+        yield Source(name, jobs.get(name, 0), None if under_way is None else running.get(name, 0), newest.get(name))
 
 
 def _newest_run(member: Member, source: str | None) -> datetime | None:

@@ -6,16 +6,22 @@ const RETRY_SECONDS = 3;
 const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
 let paused = false;
 
+const focusable = (part) => [...part.querySelectorAll("a, [tabindex]")];
+// Many rows link to one host, so a link is known by its row too.
+const nameOf = (element) => `${element.closest("tr")?.dataset.key} ${element.getAttribute("href") ?? element.getAttribute("aria-label")}`;
+
 function replaceContent(part, html) {
-  const focusable = () => [...part.querySelectorAll("a, [tabindex]")];
-  const nameOf = (element) => element.getAttribute("href") ?? element.getAttribute("aria-label");
-  const focused = part.contains(document.activeElement) ? nameOf(document.activeElement) : null;
+  const before = focusable(part);
+  const place = before.indexOf(document.activeElement);
+  const onward = place < 0 ? [] : before.slice(place).map(nameOf);
   const scrolled = [...part.querySelectorAll(".scroll")].map((box) => [box.scrollLeft, box.scrollTop]);
   part.innerHTML = html;
   part.querySelectorAll(".scroll").forEach((box, place) => box.scrollTo(...(scrolled[place] ?? [0, 0])));
-  if (focused) {
-    const candidates = focusable();
-    (candidates.find((each) => nameOf(each) === focused) ?? candidates[0])?.focus({ preventScroll: true });
+  if (onward.length) {
+    // Where its row has gone the focus moves on, and never back to the top.
+    const after = focusable(part);
+    const byName = new Map(after.map((each) => [nameOf(each), each]));
+    (onward.map((name) => byName.get(name)).find(Boolean) ?? after.at(-1))?.focus({ preventScroll: true });
   }
 }
 

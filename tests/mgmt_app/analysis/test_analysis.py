@@ -5,9 +5,11 @@ import statistics
 
 import pytest
 
+from guacs.protocol.correlation import Allocation
 from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.samples import Sample
 from mgmt_app.analysis.charts import line_of
+from mgmt_app.analysis.findings import explain
 from tests.support.cluster import at, correlated, execution, job, steady
 from tests.support.site import Site, guacs
 
@@ -156,3 +158,27 @@ def test_a_list_for_a_period_looks_at_every_job_in_it(shared_site):
     result = analyze(shared_site, "--idle", "--source", "period", "--since", at(0).isoformat(), "--to", "json")
     assert sorted(int(json.loads(line)["JobId"]) for line in result.stdout.splitlines()) == list(range(0, 550, 50))
     assert "looked at: 550." in result.stderr
+
+
+def test_a_list_looks_at_every_running_job_however_many_there_are(site):
+    site.client().publish(
+        [job("old", 0, 3600, cpu_time=0, processors=1), *(job(f"r{n}", n, None) for n in range(1050))]
+    )
+    whole = analyze(site, "--idle", "--since", at(0).isoformat(), "--to", "json")
+    assert "looked at: 1051." in whole.stderr and json.loads(whole.stdout)["JobId"] == "old"
+    assert [row["JobId"] for row in rows(site, "--idle")] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        ({"status": "completed"}, "Asking for less may shorten the wait."),
+        ({"status": "failed", "end_reason": "memory"}, "Ask for more."),
+        ({"status": "failed", "end_reason": "memory", "resident_memory": None}, "Ask for more."),
+        ({"status": "failed", "exit_code": 1}, "requested."),
+    ],
+)
+def test_only_a_job_that_ran_its_course_is_told_to_ask_for_less_memory(fields, advice):
+    record = job("1", 0, 60, **{"resident_memory": GIB, "requested_memory": 16 * GIB, **fields}).record
+    [memory] = [each.text for each in explain(Allocation(record)) if each.topic == "Memory"]
+    assert memory.endswith(advice)

@@ -91,7 +91,7 @@ def test_each_of_the_four_alerts_shows_its_evidence(troubled, federation_file):
     host, job, source, quota = (each["Evidence"] for each in found)
     assert "10 of its 10 runs have failed" in host
     assert "typically take 10 min" in job
-    assert "longest pause in the weeks before was 60 min" in source
+    assert "longest pause between the ends of jobs was 60 min" in source
     assert "92 of 100 core-hours (92%)" in quota
 
 
@@ -200,7 +200,17 @@ def test_a_failing_host_is_found_behind_ten_thousand_later_runs(site, federation
     site.client().publish(fault("rare"))
     site.client().publish(run(n, 5, job_name="other") for n in range(10_000))
     with Federation.from_file(federation_file(("A", site.url, site.token("Operator")))) as federation:
-        found = Monitor(federation).check().value
+        found = (monitor := Monitor(federation)).check().value
         assert [each.subject for each in found if each.kind is Kind.FAILING_HOST] == ["rare"]
+        site.client().publish(run(f"mended{n}", 0, exec_host="rare") for n in range(20))
+        assert not [each for each in monitor.check().value if each.kind is Kind.FAILING_HOST]
         monkeypatch.setattr("mgmt_app.alerts.monitor._SHARE_OF_TIMEOUT", 0)
         assert "judged on its latest 10,000 runs only" in Monitor(federation).check().gaps[0].message
+
+
+def test_the_hosts_of_very_wide_runs_are_not_kept_and_the_check_says_so(site, federation_file):
+    hosts = " ".join(f"rack-a-compute-node{n:05}" for n in range(20_000))
+    site.client().publish(run(n, 5, exec_host=hosts, num_nodes=None, status="failed") for n in range(4))
+    recent = RecentRuns(site.client())
+    assert recent.refresh() and {(run.exec_host, run.num_nodes) for run in recent.runs} == {(None, 20_000)}
+    assert "not judged by runs on over 256" in alerts(federation_file((site, "Operator")), "--all")[1]

@@ -1,14 +1,18 @@
 """The judgement of hosts, on simulated runs."""
 
+import json
+import random
 from datetime import timedelta
 from itertools import count
 
 import pytest
 
-from guacs.protocol.record import Record
+from guacs.protocol.record import Record, parse_record
 from mgmt_app.alerts.hosts import failing_hosts
 from mgmt_app.demo.campaign import FAULT_LENGTH, FAULTY_HOST, STATIONS, Campaign
+from tests.support.needs import shared
 from tests.support.records import NOON, at
+from tests.support.site import guacs
 
 
 def flagged(records):
@@ -104,4 +108,34 @@ def test_cancelled_jobs_are_no_evidence():
     for number in range(50):
         cluster.run("n1", f"user{number % 5}", "aborted")
         cluster.work(1, hosts=["n2"])
+    assert flagged(cluster.runs) == []
+
+
+@pytest.mark.parametrize("hosts", [["n1"], ["n1", "n2"]])
+@pytest.mark.parametrize("percent", [20, 47, 75, 95])
+def test_work_that_fails_at_any_steady_rate_condemns_no_host_however_many_runs_it_has(hosts, percent):
+    cluster, seeded = Cluster(), random.Random(percent)
+    for number in range(3000):
+        status = "failed" if seeded.randrange(100) < percent else "completed"
+        cluster.run(hosts[number % len(hosts)], "newcomer", status)
+    assert flagged(cluster.runs) == []
+
+
+def test_no_host_is_blamed_in_a_real_log_where_half_of_one_users_jobs_fail():
+    log = shared("logs/sacct/xdmod-phillips.log")
+    lines = guacs("convert", "sacct", log, "--timezone", "UTC", "--to", "json").stdout.splitlines()
+    runs = [parse_record((name, str(value)) for name, value in json.loads(line).items()) for line in lines]
+    assert sum(run.status == "failed" and run.exec_host == "cpn-f13-42-02" for run in runs) > 1000
+    assert flagged(runs) == []
+
+
+def test_a_mended_host_clears_though_some_jobs_still_fail_there_as_anywhere():
+    cluster = Cluster()
+    for number in range(60):
+        cluster.run("n3" if number % 2 else "n3.example.org", f"user{number % 5}", "failed")
+        cluster.work(1, hosts=["n1"])
+    assert flagged(cluster.runs) == ["n3.example.org"]
+    for number in range(30):
+        for host in ("n1", "n3"):
+            cluster.run(host, f"user{number % 5}", "failed" if number % 15 == 14 else "completed")
     assert flagged(cluster.runs) == []

@@ -1,7 +1,7 @@
 """The console while jobs fail, and sites stop and start again."""
 
 import socket
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -43,6 +43,7 @@ def test_a_new_failure_appears_without_a_reload_and_after_a_restart(page, site, 
         expect(events(page).locator("tr", has_text="second")).to_contain_text("failed")
         expect(page.get_by_role("region", name="Running jobs")).to_contain_text("going")
         assert column(page, "Events", "Job") == ["second", "going", "first"]
+        expect(page.get_by_text("Home was cut off from")).to_contain_text("they came late")
         expect(events(page).get_by_role("link", name="first")).to_be_focused()
         assert page.evaluate("[window.sameDocument, window.ran]") == [True, None]
     expect(page.get_by_text("the console does not answer").first).to_be_visible()
@@ -92,18 +93,8 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         page.wait_for_url("**/jobs?since=2005-11-21&until=2005-12-21")
         assert column(page, "Jobs", "Job") == ["3"]
         page.goto(f"{console.url}/hosts")
-        assert drawn(page, "Hosts available") == {"University A": [2]}
+        assert drawn(page, "Hosts that ran jobs") == {"University A": [2]}
 
         site.client().publish([ended("later", start_time=None, end_time=datetime(2008, 1, 1, 7, tzinfo=UTC))])
         page.goto(f"{console.url}/usage")
         assert drawn(page, "Core-hours by year") == {"University A": [16, None, None, 4]}
-
-
-def test_the_idle_page_reads_the_whole_of_a_period(site):
-    start, held = datetime(2005, 9, 20, tzinfo=UTC), {"start_time": None, "wall_time": 3600, "processors": 1}
-    sleeper = ended(0, end_time=start, cpu_time=0, job_name="sleeper", **held)
-    busy = [ended(n, end_time=start + timedelta(seconds=n // 3), cpu_time=3600, **held) for n in range(3, 452)]
-    site.client().publish([sleeper, *busy])
-    with Console.of(site) as console:
-        text = console.get("/jobs/idle?since=2005").data.decode()
-    assert "sleeper" in text and "450 of the latest 450 jobs" in text

@@ -35,6 +35,13 @@ PAGES = {
     "/alerts": HOSTILE_HOST,
     "/sites": HOSTILE_NAME,
 }
+# Those that are not drawn, or that no scrolling of their table brings into view
+UNREACHABLE_CELLS = """() => [...document.querySelectorAll("main thead th")].filter((cell) => {
+    if (cell.closest("details:not([open])")) return false;
+    cell.scrollIntoView({ inline: "end" });
+    const { width, right } = cell.getBoundingClientRect();
+    return !width || right > innerWidth;
+}).map((cell) => cell.textContent)"""
 
 
 def logged(name):
@@ -75,6 +82,7 @@ def test_a_page_shows_users_text_as_text_and_fits_a_narrow_screen(page, grid, pa
     assert page.evaluate("window.ran") is None
     expect(page.locator("main script, main img, main i, .chart a")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate(UNREACHABLE_CELLS) == []
     expect(page.locator("figure:has(.chart):not(:has(tbody tr))")).to_have_count(0)
 
 
@@ -115,7 +123,7 @@ def test_jobs_are_filtered_paged_and_downloaded(page, grid):
     assert column(page, "Jobs", "Job") == wanted[:50]
 
     page.get_by_role("link", name="Next").click()
-    page.wait_for_url("**page=2")
+    page.wait_for_url("**page=2&after=*")
     assert column(page, "Jobs", "Job") == wanted[50:]
     expect(page.get_by_role("link", name="Next")).to_have_count(0)
 
@@ -139,7 +147,7 @@ def test_filters_stay_from_page_to_page_and_from_view_to_view(page, grid):
 
 def test_a_bad_xpath_is_explained_and_stays_in_the_form(page, grid):
     assert page.goto(f"{grid.url}/jobs?site=Lab&where=g:Staus='failed'").status == 400
-    expect(page.get_by_role("alert")).to_contain_text("did you mean")
+    expect(page.get_by_role("alert")).to_have_text(re.compile(r"^\s*The XPath \(where=\) is wrong: .*g:Status\?\s*$"))
     expect(page.get_by_label("XPath")).to_have_value("g:Staus='failed'")
 
 
@@ -149,7 +157,7 @@ def test_runs_of_one_application_are_compared(page, grid):
     expect(tile(page, "Failure rate")).to_have_text("25.0%")
     assert {name: len(times) for name, times in drawn(page, "Run times").items()} == {"completed": 90, "failed": 30}
     by_host = {row["Host"]: (row["Failure rate"], row["Median"]) for row in rows(page, "Runs by host")}
-    assert (by_host["node2 (Lab)"], by_host["node3 (Lab)"]) == (("0.0%", "10 min"), ("100.0%", "\N{EN DASH}"))
+    assert (by_host["node2"], by_host["node3"]) == (("0.0%", "10 min"), ("100.0%", "\N{EN DASH}"))
 
 
 def test_an_unbalanced_job_leads_to_an_execution_and_to_one_node(page, grid):
@@ -157,7 +165,9 @@ def test_an_unbalanced_job_leads_to_an_execution_and_to_one_node(page, grid):
     assert column(page, "Idle allocations", "Job") == ["sleeper", HOSTILE_NAME]
     page.get_by_role("region", name="Unbalanced nodes").get_by_role("link", name="wide").click()
     expect(page.locator(".findings")).to_contain_text("Its nodes were unbalanced")
-    assert column(page, "Nodes", "Mean CPU") == ["2 cores", "0.2 cores"]
+    assert column(page, "Nodes", "Mean CPU") == ["2 cores", "0.2 cores", "2.2 cores in total"]
+    executions = {row["Execution"]: (row["Nodes"], row["Mean CPU"]) for row in rows(page, "Executions")}
+    assert executions == {"mesh": ("2", "1.2 cores in total"), "solve": ("2", "3.2 cores in total")}
 
     page.get_by_role("link", name="solve").click()
     expect(page.get_by_role("heading", name="Nodes during execution solve")).to_be_visible()
@@ -178,7 +188,8 @@ def test_hosts_count_those_that_only_report_and_chart_their_capacity(page, grid)
     hosts = {row["Host"]: row for row in rows(page, "Hosts")}
     assert set(hosts) == {"node0", "node1", "node2", "node3", HOSTILE_HOST, "spare"}
     assert (hosts["node3"]["Busy hours"], hosts["node3"]["Failure rate"]) == ("5", "100.0%")
-    assert sum(drawn(page, "Hosts available")["Lab"]) >= 6 and hosts["spare"]["Jobs"] == "0"
+    assert max(drawn(page, "Hosts that ran jobs")["Lab"]) >= 4 and max(drawn(page, "agent reported")["Lab"]) == 3
+    assert hosts["spare"]["Jobs"] == "0"
 
     page.get_by_role("link", name="node1", exact=True).click()
     expect(page.locator("h1")).to_have_text("Host node1")
