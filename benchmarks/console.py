@@ -1,83 +1,91 @@
-"""What each page of the console costs at 1,000,000 records against 100,000.
+"""Chromium drives every page on a simulated cluster of 10,000 hosts, 5,000 people, 20,000 running jobs and 10,000,000
+runs, and on one of a tenth of each. Pages have their default period.
 
-The cost is the CPU time of the console and the service together, from the request to the last byte of the page.
-Each page is visited again and again, except where it says "first visit".
-The traces name no hosts and no applications, so the pages about those are measured with nothing to list.
+A visit lasts until the page's parts have come and its charts are drawn. It has two costs: the time that a person waits,
+and the CPU time of the console and the service together.
 """
 
-import html
 import re
 import statistics
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
+from playwright.sync_api import Browser, expect, sync_playwright
 
 from benchmarks.figures import Figure
-from benchmarks.histories import site_with
-from tests.mgmt_app.web.consoles import Console
+from benchmarks.simulated_cluster import Size, simulated_cluster
+from mgmt_app.web.routes import ROUTES
+from tests.mgmt_app.web.consoles import COOKIES, Console, chromium
+from tests.mgmt_app.web.reading import settled
 from tests.support.site import Site
 
-_PAGES = {
-    "Overview": "/",
-    "Usage by user": "/usage",
-    "Usage by project": "/usage?by=project",
-    "Jobs": "/jobs",
-    "Jobs that failed": "/jobs?status=failed",
-    "Compare runs": "/jobs/compare",
-    "Idle and unbalanced": "/jobs/idle",
-    "Hosts": "/hosts",
-    "Live": "/_parts/running",
-    "Sites": "/sites",
+# What a page is about, or other ways to ask for it. Every other route is visited bare.
+_QUERIES = {
+    "/jobs": ["", "?status=failed", "?job={last}"],
+    "/jobs/compare": ["", "?name=app-ab"],
+    "/job": ["?id={last}.head"],
+    "/host": ["?name=node00001"],
+    "/project": ["?name=project0"],
+    "/unit": ["?name=Science"],
+    "/statement": ["?name=project0&month={month}"],
 }
-# These read a site's latest runs once, and keep them.
-_FIRST_VISITS = {"Alerts, first visit": "/_parts/alerts", "Time requests, first visit": "/jobs/requests"}
-_ROUNDS = 6
-_CPU_SECONDS_PER_ROUND = 0.2
+# The console lets these answers stand for up to that long.
+_KEPT, _KEPT_SECONDS = ("/alerts", "/live"), 31
+_ROUNDS = 3
+_PATIENCE_MILLISECONDS = 600_000
 
 
 class _Visitor:
-    def __init__(self, site: Site, console: Console, size: int) -> None:
-        self._console = console
+    def __init__(self, browser: Browser, site: Site, console: Console, size: Size) -> None:
+        self.console, self._size = console, size
         self._processes = [psutil.Process(each.process.pid) for each in (site, console)]
-        assert f">{size:,}<" in self._page("/"), "the overview counts every record"
-        self.pages = _PAGES | {"One job": html.unescape(re.findall(r'href="(/job\?[^"]+)"', self._page("/jobs"))[0])}
-        for path in self.pages.values():
-            self._page(path)
+        context = browser.new_context()
+        context.set_default_timeout(_PATIENCE_MILLISECONDS)
+        context.add_cookies([COOKIES[console.url]])
+        self._page = context.new_page()
 
-    def milliseconds(self, path: str, for_seconds: float = 0) -> float:
-        began, visits = self._used(), 0
-        while not visits or self._used() - began < for_seconds:
-            self._page(path)
-            visits += 1
-        return 1000 * (self._used() - began) / visits
+    def visit(self, address: str) -> tuple[float, float]:
+        """The milliseconds waited, and those of CPU."""
+        address = address.format(last=self._size.runs, month=time.strftime("%Y-%m"))
+        began, used = time.monotonic(), self._used()
+        response = self._page.goto(self.console.url + address)
+        settled(self._page)
+        costs = 1000 * (time.monotonic() - began), 1000 * (self._used() - used)
+        troubles = self._page.get_by_role("alert").all_inner_texts()
+        assert response and response.status == 200 and not troubles, (address, troubles)
+        self._page.goto("about:blank")  # so that its parts stop asking
+        return costs
 
     def _used(self) -> float:
         return sum(times.user + times.system for times in (each.cpu_times() for each in self._processes))
 
-    def _page(self, path: str) -> str:
-        response = self._console.get(path)
-        assert response.status == 200, response.data
-        return str(response.data.decode())
-
 
 def measure(scale: float) -> Iterator[Figure]:
-    small, large = int(100_000 * scale), int(1_000_000 * scale)
+    sizes = [Size.at(scale / 10), Size.at(scale)]
+    # Live comes last, since its subscription goes on polling.
+    paths = sorted((route.path for route in ROUTES if route.is_whole), key=lambda path: path == "/live")
+    expect.set_options(timeout=_PATIENCE_MILLISECONDS)
 
-    def figure(name: str, baseline: float, cost: float) -> Figure:
-        return Figure(f"{name} at {large:,} records", cost, "ms of CPU", baseline, f"at {small:,}", at_most=3)
+    def figures(name: str, visits: list[list[tuple[float, float]]]) -> Iterator[Figure]:
+        for place, unit in enumerate(("ms waited", "ms of CPU")):
+            tenth, whole = (statistics.median(each[size][place] for each in visits) for size in range(2))
+            yield Figure(name, whole, unit, max(tenth, 1), "at a tenth", at_most=3)
 
     with ExitStack() as stack:
-        visitors = []
-        for size in (small, large):
-            site = stack.enter_context(site_with(size))
-            visitors.append(_Visitor(site, stack.enter_context(Console.of(site)), size))
-        for name in visitors[0].pages:
-            # In turns, so that other load on the machine weighs on both alike.
-            rounds = [
-                [each.milliseconds(each.pages[name], _CPU_SECONDS_PER_ROUND) for each in visitors]
-                for _ in range(_ROUNDS)
-            ]
-            yield figure(name, *map(statistics.median, zip(*rounds, strict=True)))
-        for name, path in _FIRST_VISITS.items():
-            yield figure(name, *(each.milliseconds(path) for each in visitors))
+        sites = [stack.enter_context(simulated_cluster(size)) for size in sizes]
+        consoles = [stack.enter_context(Console.of(site)) for site in sites]
+        browser = chromium(stack.enter_context(sync_playwright()))
+        visitors = [_Visitor(browser, *each) for each in zip(sites, consoles, sizes, strict=True)]
+        yield Figure("Runs", sites[1].client().summarize(measures=["Jobs"]).groups[0].jobs, "")
+        for path in paths:
+            for address in (path + query for query in _QUERIES.get(path, [""])):
+                # In turns, so that other load on the machine weighs on both alike.
+                yield from figures(address, [[each.visit(address) for each in visitors] for _ in range(_ROUNDS)])
+            if path in _KEPT:
+                time.sleep(_KEPT_SECONDS)
+                yield from figures(f"{path}, worked out afresh", [[each.visit(path) for each in visitors]])
+        [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{consoles[1].process.pid}/status").read_text())
+        yield Figure("The console's peak memory", int(kilobytes) * 1024 / 1e6, "MB", at_most=300)

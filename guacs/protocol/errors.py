@@ -41,6 +41,10 @@ class ServiceFault(GuacsError):
         self.kind = kind
 
 
+class LimitFault(ServiceFault, LimitExceeded):
+    """The service found that the request passes one of its limits."""
+
+
 def needs_extra(what: str, extra: str) -> str:
     return f'{what} needs the extra "{extra}"; in the GUACS source folder, run: pip install ".[{extra}]"'
 

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
-from guacs.protocol.errors import GuacsError, InvalidValue, ServiceFault, listed, quoted, suggestion
+from guacs.protocol.errors import GuacsError, InvalidValue, listed, quoted, suggestion
 from guacs.protocol.record import Record
 from guacs.protocol.selection import FIELD_OF_FILTER, Selection, parse_bound, zone_named
 from guacs.protocol.values import format_time
@@ -139,9 +139,6 @@ class PageRequest:
     def needed(self, answer: Answer[Value], sums: Iterable[str] = ()) -> Value:
         """As `noted`, for an answer without which there is no page."""
         value = self.noted(answer, sums)
-        if self.get("where") and (mistake := next(filter(_is_in_xpath, (gap.error for gap in answer.gaps)), None)):
-            self._gaps.clear()  # no site is at fault
-            raise InvalidValue(f"the XPath (where=) is wrong: {mistake}")
         if set(answer.missing_sites) >= set(self.federation.members):
             raise NoAnswer("No site gave an answer.")
         return value
@@ -212,11 +209,6 @@ class PageRequest:
         return self.link(
             path, **subject, **{n: v for n, v in self.filters.items() if n not in subject}, keep=keep or None
         )
-
-
-def _is_in_xpath(error: GuacsError | None) -> bool:
-    """We have checked the other filters ourselves."""
-    return isinstance(error, InvalidValue) or (isinstance(error, ServiceFault) and "Query" in error.kind)
 
 
 def side_by_side(*questions: Callable[[], Value]) -> list[Value]:

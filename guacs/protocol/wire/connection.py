@@ -19,6 +19,7 @@ from guacs.protocol.errors import (
     GuacsError,
     InvalidEvent,
     InvalidValue,
+    LimitFault,
     ServiceFault,
     ServiceUnavailable,
     printable,
@@ -194,7 +195,7 @@ class Connection:
             if status >= 500 or status == 429:
                 return ServiceUnavailable(f"{self.url} answers with HTTP status {status}")
             if status == 413:
-                return ServiceFault("LimitExceededFault", f"the request is too large for {self.url} (HTTP status 413)")
+                return LimitFault("LimitExceededFault", f"the request is too large for {self.url} (HTTP status 413)")
             return ServiceFault("Client", f"{self.url} answers with HTTP status {status}; check the URL")
         message = fault.findtext("faultstring") or f"HTTP status {status}"
         # SOAP 1.1 lets a code be refined after a dot.
@@ -206,7 +207,7 @@ class Connection:
             return InvalidEvent(int(event.get("index", 0)), event.text or message)
         if code == "Server":
             return ServiceUnavailable(f"{self.url}: {message}")
-        return ServiceFault(kind, message)
+        return (LimitFault if kind == "LimitExceededFault" else ServiceFault)(kind, message)
 
 
 def _envelope(body: str, header: str) -> bytes:

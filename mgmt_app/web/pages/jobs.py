@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from guacs.protocol.errors import InvalidValue, quoted
+from guacs.protocol.errors import InvalidValue, ServiceFault, quoted
 from guacs.protocol.record import FIELD
 from guacs.protocol.selection import Selection
 from guacs.protocol.values import format_time, parse_time
@@ -45,6 +45,8 @@ def _searched(request: PageRequest) -> tuple[Selection, list[tuple[str, str]]]:
     """Also the sites and ids of the running jobs that `job` names."""
     parsed = {"status": FIELD["Status"].parse(request.get("status")), "where": _predicate(request.get("where"))}
     selection = replace(request.selection, **request.values(JOB_FILTERS) | parsed)
+    if selection.where:
+        _check_xpath(request, selection.where)
     if not (typed := request.get("job")):
         return selection, []
     by_site = request.needed(request.federation.ask(lambda member: ids_meant(member.client, request.selection, typed)))
@@ -54,6 +56,15 @@ def _searched(request: PageRequest) -> tuple[Selection, list[tuple[str, str]]]:
         return replace(selection, job=ids or typed), running
     tests = filter(None, (selection.where, id_test(typed)))
     return replace(selection, job=None, where=" and ".join(f"({test})" for test in tests)), running
+
+
+def _check_xpath(request: PageRequest, where: str) -> None:
+    """Alone, so that a mistake in it is not taken for trouble at the sites."""
+    answer = request.federation.ask(lambda member: list(member.client.records(Selection(where=where), limit=0)))
+    for gap in answer.gaps:
+        if isinstance(gap.error, ServiceFault) and gap.error.kind == "InvalidRequestFault":
+            raise InvalidValue(f"the XPath (where=) is wrong: {gap.error}")
+    request.needed(answer)
 
 
 def _page(request: PageRequest, selection: Selection) -> tuple[list[SiteRecord], bool]:

@@ -213,4 +213,4 @@ def test_the_hosts_of_very_wide_runs_are_not_kept_and_the_check_says_so(site, fe
     site.client().publish(run(n, 5, exec_host=hosts, num_nodes=None, status="failed") for n in range(4))
     recent = RecentRuns(site.client())
     assert recent.refresh() and {(run.exec_host, run.num_nodes) for run in recent.runs} == {(None, 20_000)}
-    assert "not judged by runs on over 256" in alerts(federation_file((site, "Operator")), "--all")[1]
+    assert "not judged by runs on over 256" in alerts(federation_file(("A", site.url, site.token())), "--all")[1]

@@ -7,11 +7,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from mgmt_app.demo.local_site import toml_table
 from tests.mgmt_app.web import lab
-from tests.mgmt_app.web.consoles import COOKIES, LOGS, Console, federation_file
-from tests.support.needs import programs
+from tests.mgmt_app.web.consoles import COOKIES, LOGS, Console, chromium, federation_file
 from tests.support.site import Site, guacs
 
-_QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 _PATIENCE_MILLISECONDS = 60_000
 
 
@@ -57,10 +55,9 @@ def grid(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     """Only for a module, since Playwright keeps an event loop running that other tests would trip over."""
-    [chromium] = programs("chromium")
     expect.set_options(timeout=_PATIENCE_MILLISECONDS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*_QUIET.split(), "--disable-sync"])
+        yield chromium(playwright)
 
 
 @pytest.fixture

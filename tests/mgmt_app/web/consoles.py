@@ -8,11 +8,12 @@ from pathlib import Path
 import urllib3
 
 from mgmt_app.demo.local_site import toml_table, write_federation
-from tests.support.needs import CHECKOUT
+from tests.support.needs import CHECKOUT, programs
 from tests.support.site import start_guacs, wait_for
 
 LOGS = CHECKOUT / "examples" / "logs"
 COOKIES = {}  # of the running consoles, as a browser has them once it has opened their addresses
+_QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
 
 class Console:
@@ -53,6 +54,11 @@ class Console:
         if self.key:
             headers.setdefault("Authorization", f"Bearer {self.key}")
         return urllib3.request("GET", self.url + path, headers=headers, retries=False, timeout=120)
+
+
+def chromium(playwright):
+    [program] = programs("chromium")
+    return playwright.chromium.launch(executable_path=program, args=[*_QUIET.split(), "--disable-sync"])
 
 
 def federation_file(path, name, sites, *tables):

@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from guacs.protocol.monitoring import Monitoring
+from guacs.protocol.selection import Selection
+from mgmt_app.web.pages.job import _correlated
 from mgmt_app.web.routes import ROUTES
 from tests.mgmt_app.web.consoles import COOKIES, Console
 from tests.mgmt_app.web.reading import column, drawn, rows, settled, tile
@@ -124,7 +126,7 @@ def test_every_page_works_on_a_real_log_whose_idle_jobs_are_all_found(page, site
     guacs("publish", "pbs", log, "--timezone", "UTC", "--no-notify", env=site.environment())
     [run] = site.client().records(limit=1)
     subjects = {"/job": f"?id={run.job_id.partition('.')[0]}", "/host": f"?name={run.exec_host.split()[0]}"}
-    subjects |= {"/project": f"?project={run.project_name}"}
+    subjects |= {"/project": f"?name={run.project_name}", "/unit": "?name=Science", "/statement": "?month=2011-09"}
     with Console.of(site) as console:
         page.context.add_cookies([COOKIES[console.url]])
         for route in (route for route in ROUTES if route.is_whole):
@@ -133,3 +135,17 @@ def test_every_page_works_on_a_real_log_whose_idle_jobs_are_all_found(page, site
         page.goto(f"{console.url}/jobs/idle")
         expect(tile(page, "Idle jobs")).to_have_text("397")
     assert len(guacs("analyze", "--idle", "--to", "json", env=site.environment()).stdout.splitlines()) == 397
+
+
+def test_a_job_with_more_points_than_one_reply_takes_gets_coarser_charts(cluster, monkeypatch):
+    asked, correlate = [], Monitoring.correlate
+
+    def with_a_limit(monitoring, filters):
+        asked.append(filters.points)
+        if filters.points > 20:
+            list(cluster.client.records(largest="CoreHours"))  # which the service refuses as past a limit
+        return correlate(monitoring, filters)
+
+    monkeypatch.setattr(Monitoring, "correlate", with_a_limit)
+    [found] = _correlated(SimpleNamespace(client=cluster.client), Selection(job="eight"), running=False)
+    assert (asked, len(found.nodes)) == ([200, 20], 8)
