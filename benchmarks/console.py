@@ -24,7 +24,7 @@ from tests.support.site import Site
 
 # What a page is about, or other ways to ask for it. Every other route is visited bare.
 _QUERIES = {
-    "/jobs": ["", "?status=failed", "?job={last}"],
+    "/jobs": ["", "?status=failed", "?job={last}", "?name=unknown"],
     "/jobs/compare": ["", "?name=app-ab"],
     "/job": ["?id={last}.head"],
     "/host": ["?name=node00001"],
@@ -40,7 +40,8 @@ _PATIENCE_MILLISECONDS = 600_000
 
 class _Visitor:
     def __init__(self, browser: Browser, site: Site, console: Console, size: Size) -> None:
-        self.console, self._size = console, size
+        self._url, self._size = console.url, size
+        self.failures: dict[str, str] = {}
         self._processes = [psutil.Process(each.process.pid) for each in (site, console)]
         context = browser.new_context()
         context.set_default_timeout(_PATIENCE_MILLISECONDS)
@@ -51,11 +52,12 @@ class _Visitor:
         """The milliseconds waited, and those of CPU."""
         address = address.format(last=self._size.runs, month=time.strftime("%Y-%m"))
         began, used = time.monotonic(), self._used()
-        response = self._page.goto(self.console.url + address)
+        response = self._page.goto(self._url + address)
         settled(self._page)
         costs = 1000 * (time.monotonic() - began), 1000 * (self._used() - used)
         troubles = self._page.get_by_role("alert").all_inner_texts()
-        assert response and response.status == 200 and not troubles, (address, troubles)
+        if troubles or response.status != 200:
+            self.failures[address] = " ".join(troubles) or f"status {response.status}"
         self._page.goto("about:blank")  # so that its parts stop asking
         return costs
 
@@ -87,5 +89,7 @@ def measure(scale: float) -> Iterator[Figure]:
             if path in _KEPT:
                 time.sleep(_KEPT_SECONDS)
                 yield from figures(f"{path}, worked out afresh", [[each.visit(path) for each in visitors]])
+        failures = visitors[0].failures | visitors[1].failures
+        yield Figure(" ".join(["Pages that failed", *map(": ".join, failures.items())]), len(failures), "", at_most=0)
         [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{consoles[1].process.pid}/status").read_text())
         yield Figure("The console's peak memory", int(kilobytes) * 1024 / 1e6, "MB", at_most=300)

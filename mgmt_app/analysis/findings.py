@@ -166,7 +166,7 @@ def _memory(record: Record, item: Item) -> Iterator[Finding]:
     if record.end_reason == "memory":
         text = text or (f"It had asked for {quantity(requested, 'B')}" if requested else "It needed more than it had")
         is_missed = peak and not (requested and peak >= _TIGHT * requested)
-        missed = " That is the most that was measured, and the last rise before a kill often is not." * bool(is_missed)
+        missed = " The last rise before a kill often goes unmeasured." * bool(is_missed)
         yield Finding("Memory", f"{text}.{missed} Ask for more.", True)
     elif peak and requested:
         is_tight = kind == "resident" and peak >= _TIGHT * requested
@@ -202,7 +202,7 @@ def _balance(item: Item) -> Iterator[Finding]:
     if (uneven := imbalance(item)) is None:
         return
     unit = "%" if uneven.whole_node else "cores"
-    busiest, *_, quietest = (f"{name} {quantity(load, unit)}" for name, load in uneven.loads.items())
+    busiest, *_, quietest = (f"{quantity(load, unit)} on {name}" for name, load in uneven.loads.items())
     verdict = f"unbalanced, which lost {uneven.lost:.0%} of their time" if uneven.is_uneven else "balanced"
     judged = len(uneven.loads)
     nodes = "Its nodes" if judged == len(item.nodes) else f"Of its {len(item.nodes)} nodes, the {judged} well sampled"

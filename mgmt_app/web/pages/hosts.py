@@ -143,7 +143,7 @@ def _in_jobs(request: PageRequest, step: str) -> charts.Chart | None:
         request.noted(request.answering.summarize(["site", step], window, ["Hosts"])),
         lambda total: measures.summed(total, "Hosts"),
     )
-    return charts.over_time("Hosts that ran jobs", counts, timelines.site_colours(request))
+    return charts.over_time("Hosts that ran jobs", counts, timelines.site_colours(request), note="Finished ones")
 
 
 def _reports(member: Member, window: Selection, step: str) -> _Reports | None:

@@ -11,7 +11,7 @@ from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.properties import EXECUTION, NODE_SAMPLES
 from guacs.protocol.record import FIELD, FIELDS, Record
 from guacs.protocol.selection import Selection
-from guacs.protocol.values import BYTES, DURATION
+from guacs.protocol.values import BYTES, DURATION, JOULES
 from guacs.protocol.view import Action
 from mgmt_app.analysis.findings import earlier_runs, ended_badly, explain
 from mgmt_app.analysis.job_ids import ids_meant
@@ -23,6 +23,7 @@ from mgmt_app.web.node_charts import node_charts
 from mgmt_app.web.page_request import NotFound, PageRequest
 
 _NODES_DRAWN = 4
+_JOULES_PER_KWH = 3_600_000
 _POINTS = (200, 20, 0)
 _PROPERTIES = {NODE_SAMPLES: "its nodes' samples", EXECUTION: "executions"}
 
@@ -94,6 +95,8 @@ def _fields(request: PageRequest, record: Record) -> Iterator[tuple[str, str]]:
             yield field.name, wording.moment(value, request.zone)
         elif field.kind in (DURATION, BYTES):
             yield field.name, (wording.duration if field.kind is DURATION else wording.size)(value)
+        elif field.kind is JOULES:
+            yield field.name, f"{wording.number(value / _JOULES_PER_KWH)} kWh"
         elif field.name == "Charge":
             yield field.name, f"{wording.money(record.charge)} {request.member.disclosure().currency or ''}"
         else:

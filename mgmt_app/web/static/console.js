@@ -75,6 +75,13 @@ document.querySelector(".filters")?.addEventListener("formdata", ({ formData }) 
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
+// On a phone the filters that are not set would fill the first screen.
+document.querySelector(".unfold")?.form.classList.add("folded");
+document.querySelector(".unfold")?.addEventListener("click", ({ target: { form } }) => {
+  form.classList.remove("folded");
+  form.querySelector(".field:not(.set) :is(input, select)")?.focus();
+});
+
 document.querySelector("#pause")?.addEventListener("click", ({ target }) => {
   paused = !paused;
   target.textContent = paused ? "Resume" : "Pause";

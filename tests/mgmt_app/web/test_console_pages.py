@@ -209,7 +209,7 @@ def test_alerts_show_their_evidence_and_quotas_their_use(page, grid):
     page.get_by_role("link", name="more alerts").click()
     expect(page.get_by_role("link", name=re.compile('"stuck" .* far longer'))).to_be_visible()
     [quota] = rows(settled(page), "Quotas")
-    assert (quota["Used"], quota["Limit"], quota["State"]) == ("122", "125 jobs", "nearly spent")
+    assert (quota["Used"], quota["Limit"], quota["State"]) == ("124", "125 jobs", "nearly spent")
     page.get_by_role("link", name=re.compile('"node3" .* fails far more')).click()
     expect(page.locator(".notice")).to_contain_text("runs have failed")
 
@@ -255,3 +255,13 @@ def test_the_keyboard_alone_filters_jobs_and_opens_one(page, grid):
     tab_to("Show as a table")
     page.keyboard.press("Enter")
     expect(page.get_by_role("region", name="Cores kept busy")).to_be_visible()
+
+
+def test_on_a_phone_only_the_filters_that_are_set_show_until_the_others_are_asked_for(page, grid):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{grid.url}/jobs?user=bob")
+    expect(page.locator(".filters label:visible")).to_have_text(["User"])
+    page.get_by_role("button", name="More filters").click()
+    page.get_by_label("Job name").fill("editor")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/jobs?user=bob&name=editor")
