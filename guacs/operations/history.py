@@ -14,7 +14,7 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import evaluate, named_fields
 from guacs.store.columns.parquet import shown_runs
-from guacs.store.columns.ranking import largest_runs
+from guacs.store.columns.ranking import largest_runs, newest_runs
 from guacs.store.history import running, runs
 
 MAX_RANKED = 10_000
@@ -33,6 +33,8 @@ def find_jobs(
 ) -> Iterator[Record]:
     view = require_history(call)
     scope, call.fields = call.scope(view, selection), view.fields
+    if newest_first and limit and offset + limit <= MAX_RANKED:
+        return call.counting(newest_runs(call.context.database, call.context.columns, scope, offset, limit))
     return call.counting(
         runs.records(call.context.database, scope, newest_first=newest_first, offset=offset, limit=limit)
     )

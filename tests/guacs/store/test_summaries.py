@@ -17,7 +17,7 @@ from guacs.protocol.usage import Sum
 from guacs.protocol.view import WHOLE_VIEW, Comparison, Grant, RowTest, View
 from guacs.store import tables
 from guacs.store.columns.question import Question
-from guacs.store.columns.ranking import largest_runs
+from guacs.store.columns.ranking import largest_runs, newest_runs
 from guacs.store.columns.summaries import summarize
 from guacs.store.history import runs
 from guacs.store.plans.scope import Scope
@@ -249,3 +249,13 @@ def test_runs_are_ranked_by_what_the_view_shows_of_them(filled, columns, name):
     newest_first = list(runs.records(filled, scope, newest_first=True))
     ranked = sorted(newest_first, key=lambda run: (run.cpu_time is None, -(run.cpu_time or 0)))
     assert columns.ask(lambda copy: largest_runs(copy, scope, MEASURES["CpuHours"].rule, 3, 20)) == ranked[3:23]
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_the_newest_runs_are_the_same_whether_the_rows_or_the_copy_find_them(filled, columns, monkeypatch, name):
+    monkeypatch.setattr("guacs.store.columns.ranking.ROWS_TRIED", 10)
+    asked, ask = [], columns.ask
+    monkeypatch.setattr(columns, "ask", lambda question: asked.append(1) or ask(question))
+    scope = Scope(VIEWS[name], {"Status": "completed"}, until=local(3, 30))
+    every = list(runs.records(filled, scope, newest_first=True))
+    assert list(newest_runs(filled, columns, scope, 2, 20)) == every[2:22] != [] and asked
