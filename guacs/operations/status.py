@@ -31,7 +31,8 @@ def permissions(call: Call) -> list[Permission]:
 
 def disclosure(call: Call) -> Disclosure:
     site, granted = call.context.site, tuple(permissions(call))
-    return Disclosure(site.name, call.caller.name, site.zone.key, site.currency, granted, _stamp(call, granted))
+    caller, stamp = call.caller, _stamp(call, granted)
+    return Disclosure(site.name, caller.name, site.zone.key, site.currency, granted, stamp, caller.user)
 
 
 def _stamp(call: Call, granted: Sequence[Permission]) -> str:

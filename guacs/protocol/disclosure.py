@@ -37,7 +37,10 @@ class Permission:
 
 @dataclass(frozen=True)
 class Disclosure:
-    """`stamp` changes when records that the caller was given earlier may no longer be theirs to see."""
+    """`stamp` changes when records that the caller was given earlier may no longer be theirs to see.
+
+    `user` is the caller's own login at the site, if it has one.
+    """
 
     site: str
     caller: str
@@ -45,6 +48,7 @@ class Disclosure:
     currency: str | None
     permissions: tuple[Permission, ...]
     stamp: str | None = field(default=None, compare=False)
+    user: str | None = None
 
     def permission(self, action: Action = Action.READ, name: str = JOB_HISTORY) -> Permission | None:
         return next((each for each in self.permissions if (each.action, each.property) == (action, name)), None)

@@ -10,7 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from guacs.protocol.events import Reading
-from guacs.protocol.record import Record
+from guacs.protocol.record import UNRECORDED, Record
 
 # No rule looks at a run that is further than this from the one in hand. It is the most that two clocks differ by.
 REACH = timedelta(hours=26)
@@ -85,6 +85,10 @@ def closeness(known: Record, told: Record) -> tuple[bool, ...]:
 def merged(known: Run, told: Record, reading: Reading | None) -> Record:
     """The new values win and the others stay, but a guess never replaces what a log said."""
     stored: _Timed = known.record
+    if stored.end_reason == UNRECORDED:
+        stored = stored._replace(end_reason=None)
+    elif told.end_reason == UNRECORDED and not known.closed_by_hand and any(_certainty(stored)):
+        told = _with(told, stored, _OUTCOME)
     if known.closed_by_hand or stored.end_time != told.end_time:
         record = told.filled_from(stored._replace(wall_time=None))
     else:

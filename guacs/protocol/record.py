@@ -25,7 +25,11 @@ from guacs.protocol.values import (
 _NAME = text_kind(256)
 _FREE_TEXT = text_kind(65_536, clean=str)
 _STATUS = choice_kind("completed", "failed", "aborted")
-_REASON = choice_kind("exit", "signal", "timeout", "memory", "node-failure", "cancelled", "requeued", "preempted")
+# The EndReason of a run whose log does not say how it went. Its Status is `completed`, as every end must have one.
+UNRECORDED = "unrecorded"
+_REASON = choice_kind(
+    "exit", "signal", "timeout", "memory", "node-failure", "cancelled", "requeued", "preempted", UNRECORDED
+)
 
 
 class Record(NamedTuple):

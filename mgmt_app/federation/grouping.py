@@ -97,6 +97,11 @@ class Grouping:
             values[HOST_KEY] = f"{values[HOST_KEY]} ({site})"
         return tuple(values.get(key) for key in self.by), person
 
+    def hides(self, key: str, permission: Permission) -> bool:
+        """Whether a site's runs cannot join the other sites' under this key. A host is its own site's alone."""
+        plain = set(permission.fields) - set(permission.pseudonyms)
+        return key != HOST_KEY and not KEYS[GRID_ID if key == USER else key].is_shown_by(plain)
+
     def gaps(self, answers: Sequence[SiteSummary]) -> Iterator[Gap]:
         """Those in the keys and the periods."""
         bounds = [bound for bound in (self._selection.since, self._selection.until) if bound]

@@ -62,7 +62,7 @@ class Merge:
             for group in answer.summary.groups:
                 parts[self._grouping.merged_keys(answer.site, answer.summary, group)].append((answer, group))
         groups = [
-            self._total(place, each, each[0][0].permission.row_rules if SITE_KEY in by else self._partial)
+            self._total(place, each, each[0][0].permission.row_rules if SITE_KEY in by else self._may_lack(place[0]))
             for place, each in parts.items()
         ]
         ranks = [KEYS[key].rank if key in KEYS else str for key in by]
@@ -76,6 +76,16 @@ class Merge:
             each.site: omissions(each.summary, self._grouping.measures, each.permission.fields) for each in answers
         }
         return Totals(by, groups, self._total(None, everything, self._partial), left_out)
+
+    def _may_lack(self, keys: Keys) -> bool:
+        return self._partial or any(keys[place] is not None for place in self._hidden_keys)
+
+    @cached_property
+    def _hidden_keys(self) -> set[int]:
+        """The places of the keys that some site hides. Any named group may be short of that site's runs."""
+        busy = [each for each in self._answers if any(group.jobs or group.keys for group in each.summary.groups)]
+        by = self._grouping.by if self._grouping.across_sites else ()
+        return {place for place, key in enumerate(by) for each in busy if self._grouping.hides(key, each.permission)}
 
     def _total(self, place: _Place, parts: list[_Part], partial: bool) -> Total:
         keys, person = place or ((), None)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import ClassVar
 
+from guacs.protocol.record import UNRECORDED
 from guacs.tabular.csv_table import BadHeader, NoHeader, OpenQuote, Skipped, TableReader
 from guacs.tabular.record_csv import is_running, record_layout, run_of_row
 from publishers.formats.base import Events, Format, Lines, LogFile, Unfinished, UnreadableFile
@@ -63,7 +64,8 @@ class Csv(Format):
         if record.end_reason in _STATUS_OF_REASON:
             return ended(record._replace(status=_STATUS_OF_REASON[record.end_reason]))
         if record.exit_code is None:
-            self.warn("rows that have neither Status nor ExitCode count as completed")
+            self.warn("rows that have neither Status nor ExitCode are in no failure rate")
+            record = record._replace(end_reason=record.end_reason or UNRECORDED)
         return ended(record._replace(status="failed" if record.exit_code else "completed"))
 
     renamed_table = under_any_name(

@@ -9,7 +9,7 @@ from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.events import TOPIC_OF_STATUS, Event, Topic
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.record import FIELD, UNRECORDED, Record
 
 KIB = 1024
 MIB = 1024**2
@@ -18,6 +18,7 @@ GIB = 1024**3
 # A run's Status and EndReason
 Outcome = tuple[str, str | None]
 COMPLETED: Outcome = ("completed", "exit")
+NO_OUTCOME: Outcome = ("completed", UNRECORDED)
 EXITED_BADLY: Outcome = ("failed", "exit")
 SIGNALLED: Outcome = ("failed", "signal")
 TIMED_OUT: Outcome = ("failed", "timeout")

@@ -20,7 +20,7 @@ from guacs.protocol.errors import InvalidValue, quoted
 from guacs.protocol.record import Record
 from publishers.formats.base import Events, Format, Input, Lines, LogFile
 from publishers.formats.renamed import under_any_name
-from publishers.formats.spellings import CANCELLED, FAILED, KIB, PREEMPTED, ended, whole
+from publishers.formats.spellings import CANCELLED, FAILED, KIB, NO_OUTCOME, PREEMPTED, ended, whole
 
 _FILES = ("*.swf",)
 _COLUMNS = 18
@@ -29,7 +29,7 @@ _HEADER = re.compile(r";\s*(UnixStartTime|Preemption|Queue|Partition)\s*:\s*(\S+
 _MAX_PROCS = re.compile(rb"^\s*;\s*MaxProcs\s*:[ \t]*([1-9]\d{0,8})(?![\d.,])", re.IGNORECASE | re.MULTILINE)
 _MAX_HEADER = 1 << 16
 _SUCCEEDED = ("completed", None)
-_WHOLE_JOB = {"1": _SUCCEEDED, _UNKNOWN: _SUCCEEDED, "0": FAILED, "5": CANCELLED}
+_WHOLE_JOB = {"1": _SUCCEEDED, _UNKNOWN: NO_OUTCOME, "0": FAILED, "5": CANCELLED}
 _PART_OF_JOB = {"2": PREEMPTED, "3": _SUCCEEDED, "4": FAILED}
 _YEAR_1900, _YEAR_5000 = -2.2e9, 1e11  # in seconds since 1970
 

@@ -121,8 +121,8 @@ class UsageRecords(Format):
         if code is not None:
             return spellings.EXITED_BADLY if code else spellings.COMPLETED
         if word in ("", "unknown"):
-            self.warn("records that have no Status count as completed")
-            return "completed", None
+            self.warn("records that have no Status are in no failure rate")
+            return spellings.NO_OUTCOME
         self.warn(f"the Status {quoted(word)} is not known; its records count as failed")
         return spellings.FAILED
 

@@ -27,6 +27,7 @@ def disclosure_xml(disclosure: Disclosure) -> str:
         timeZone=disclosure.timezone,
         currency=disclosure.currency,
         stamp=disclosure.stamp,
+        user=disclosure.user,
     )
 
 
@@ -43,6 +44,7 @@ def read_disclosure(element: Element) -> Disclosure:
         element.get("currency"),
         permissions,
         element.get("stamp"),
+        element.get("user"),
     )
 
 

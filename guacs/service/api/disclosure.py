@@ -40,6 +40,7 @@ ENDPOINTS = [
                 "currency": nullable(TEXT),
                 "permissions": array(_PERMISSION),
                 "stamp": TEXT,
+                "user": nullable(TEXT),
             }
         ),
     )

@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 
 from guacs.protocol.keys import CLUSTER_KEY, DAY, HOUR, KEYS, LENGTH_KEY, LENGTHS, SIZE_KEY, SIZES
-from guacs.protocol.record import FIELD
+from guacs.protocol.record import FIELD, UNRECORDED
 from guacs.store.columns.interface import earliest
 from guacs.store.plans.projection import Projection
 from guacs.store.rows import MILLIONTHS, MILLISECONDS
@@ -82,7 +82,7 @@ class Runs:
         if name in FIELD:
             return value(name)
         if name in FIELD["Status"].kind.choices:
-            return cast(value("Status") == name, Integer)
+            return case((value("EndReason").is_distinct_from(UNRECORDED), cast(value("Status") == name, Integer)))
         cores, cpu = value("WallTime") * value("Processors"), value("CpuTime")
         wait = value("StartTime") - func.coalesce(value("EligibleTime"), value("SubmitTime"))
         return {
