@@ -26,6 +26,7 @@ _ENDINGS = {
     "cancelled": "It was cancelled.",
     "requeued": "It was put back in the queue.",
     "preempted": "It was pre-empted by another job.",
+    "unrecorded": "Its log does not say how it ended.",
 }
 _BASES = {
     "job samples": "by its own processes' samples",

@@ -1,4 +1,7 @@
-"""A simulated month on the three institutions' grid. The same seed and moment give the same jobs."""
+"""A simulated year on the three institutions' grid, with a campaign in its last month.
+
+The same seed and moment give the same jobs.
+"""
 
 import itertools
 import math
@@ -13,6 +16,9 @@ from mgmt_app.demo.grid import COMPANY_B, COMPANY_C, UNIVERSITY_A, ZONE
 
 JOBS = 16_000
 LENGTH = timedelta(days=32)
+STEADY_JOBS = 4000
+STEADY_LENGTH = timedelta(days=400)
+CLUSTERS = {UNIVERSITY_A: "ua-grid", COMPANY_B: "cb-grid", COMPANY_C: "cc-grid"}
 MAIN_PROJECT = "viral-kinetics"
 STATIONS = {
     UNIVERSITY_A: ("ua-node1", "ua-node2", "ua-node3"),
@@ -29,6 +35,7 @@ _SLOWNESS = {UNIVERSITY_A: 1.0, COMPANY_B: 0.8, COMPANY_C: 1.25}
 # The stations serve the grid when their owners leave them: at night and over lunch.
 _WEIGHT_OF_HOUR = (9, 10, 10, 9, 9, 8, 6, 3, 1, 1, 1, 2, 7, 6, 2, 1, 1, 1, 2, 4, 6, 7, 8, 9)
 _GIB = 1 << 30
+_WATTS_HELD, _WATTS_BUSY = 3, 8  # for each core
 
 
 def share_left_to_grid(moment: datetime) -> float:
@@ -65,6 +72,16 @@ _WORKS = (
     _Work("mesh-refine", "diego", COMPANY_B, "drug-screening", 3, 20, 2, failure_rate=0.7),
     _Work("image-import", "erin", COMPANY_C, "risk-analysis", 2, 9, 1, failure_rate=0.97, only_host="cc-node3"),
 )
+# The long jobs that ran all year
+_STEADY_WORKS = (
+    _Work("ocean-ensemble", "lucia", UNIVERSITY_A, "climate", 5, 620, 32, gibibytes=48, nodes=2),
+    _Work("downscaling", "pedro", UNIVERSITY_A, "climate", 6, 340, 16, cpu_share=0.81, gibibytes=20),
+    _Work("variant-calling", "marta", UNIVERSITY_A, "genomics", 7, 540, 8, cpu_share=0.74, gibibytes=16),
+    _Work("cohort-model", "alice", UNIVERSITY_A, MAIN_PROJECT, 4, 480, 8, gibibytes=4),
+    _Work("crystal-search", "sofia", UNIVERSITY_A, "materials", 5, 700, 16, cpu_share=0.9, gibibytes=12),
+    _Work("free-energy", "bob", COMPANY_B, "drug-screening", 4, 420, 16, cpu_share=0.88, gibibytes=8),
+    _Work("stress-test", "chen", COMPANY_C, "risk-analysis", 3, 360, 16, cpu_share=0.55, gibibytes=10),
+)
 
 
 class Job(NamedTuple):
@@ -83,6 +100,16 @@ class Campaign:
         ends = sorted(self._end_time() for _ in range(JOBS))
         works = self._random.choices(_WORKS, [work.weight for work in _WORKS], k=JOBS)
         return [self._job(work, end=end) for work, end in zip(works, ends, strict=True)]
+
+    def steady_work(self) -> list[Job]:
+        """Finished too. It grows slowly, and each project has its seasons."""
+        jobs = []
+        for _ in range(STEADY_JOBS):
+            age = 1 - self._random.random() ** 0.87
+            end = self.now - timedelta(seconds=int(age * STEADY_LENGTH.total_seconds()))
+            seasons = [each.weight * (1.6 + math.sin(9 * age + 2 * place)) for place, each in enumerate(_STEADY_WORKS)]
+            jobs.append(self._job(self._random.choices(_STEADY_WORKS, seasons)[0], end=end))
+        return jobs
 
     def under_way(self) -> list[Job]:
         """Jobs that have started and will end later, one of which has hung."""
@@ -118,21 +145,22 @@ class Campaign:
         share_run = 1 if status == "completed" else random.uniform(0.15, 0.9)
         seconds = math.ceil(60 * work.minutes * _SLOWNESS[site] * random.lognormvariate(0, 0.3) * share_run)
         start = start or (end or self.now) - timedelta(seconds=seconds)
-        wait = random.lognormvariate(math.log(work.minutes * work.processors * 4), 1)
+        wait = random.lognormvariate(math.log(min(work.minutes, 90) * work.processors * 4), 1)
         memory = int(work.gibibytes * _GIB * random.uniform(0.7, 1.2))
         system = "globus" if site != COMPANY_C and work.processors > 1 else "ourgrid"
+        cpu_time = round(seconds * work.processors * min(random.gauss(work.cpu_share, 0.03), 1), 1)
         record = Record(
             job_id=f"sim-{next(self._numbers):05d}",
             job_name=work.name,
             user_name=work.user,
             grid_id=f"/O=Simulated Grid/OU={work.home}/CN={work.user}",
             project_name=work.project,
-            queue="long" if work.minutes > 30 else "short",
+            queue="parallel" if work.processors >= 16 else "long" if work.minutes > 30 else "short",
             from_host=f"login.{work.home.lower().replace(' ', '-')}.example",
             exec_host=" ".join([host, *(each for each in STATIONS[site] if each != host)][: work.nodes]),
             start_time=start,
             end_time=start + timedelta(seconds=seconds),
-            cpu_time=round(seconds * work.processors * min(random.gauss(work.cpu_share, 0.03), 1), 1),
+            cpu_time=cpu_time,
             wall_time=seconds,
             processors=work.processors,
             num_nodes=work.nodes,
@@ -142,12 +170,14 @@ class Campaign:
             status=status,
             source=f"simulated-{system}",
             submit_time=start - timedelta(seconds=round(wait)),
-            requested_time=24 * 3600 if work.minutes > 30 else 2 * 3600,
+            requested_time=3600 * (72 if work.minutes > 300 else 24 if work.minutes > 30 else 2),
             requested_memory=math.ceil(2 * work.gibibytes) * _GIB,
             resident_memory=int(memory * 0.8),
             exit_code=code,
             command=f"/opt/grid/bin/{work.name}",
             end_reason=reason,
+            cluster=CLUSTERS[site],
+            energy=round(_WATTS_HELD * seconds * work.processors + _WATTS_BUSY * cpu_time),
         )
         return Job(site, record)
 

@@ -21,8 +21,8 @@ _browser_option = click.option("--no-browser", is_flag=True, help="Only print th
 def demo(tour: bool, seed: int, port: int | None, no_browser: bool) -> None:
     """Run a grid of three institutions on this machine.
 
-    Each has a real service, fed from captured Globus and OurGrid logs. The console also shows a simulated campaign of
-    16,000 jobs with one faulty host, and new jobs keep arriving. Nothing is left behind.
+    Each has a real service, fed from captured Globus and OurGrid logs. The console also shows a simulated year of
+    20,000 jobs, with units, grants, a closed month and one faulty host. New jobs keep arriving. Nothing is left behind.
     """
     from mgmt_app.demo.console import choose_port
     from mgmt_app.demo.show import show

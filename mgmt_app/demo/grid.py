@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from guacs.protocol.record import CORE_FIELDS
 from mgmt_app.demo.local_site import PUBLISHER, LocalSite
 from mgmt_app.demo.stage import Part, Stage
 
 ZONE = "America/Sao_Paulo"
 UNIVERSITY_A, COMPANY_B, COMPANY_C = "University A", "Company B", "Company C"
+# A role that the companies add to University, so that the consortium can see its utilisation, waits and energy
+PLANNER = "Planner"
+_PLANNED_BY = ",".join([*(field.name for field in CORE_FIELDS), "Source", "Cluster", "SubmitTime", "Energy"])
 _EXAMPLES = files("guacs.examples")
 _TARIFFS = {UNIVERSITY_A: ("BRL", "0.08"), COMPANY_B: ("BRL", "0.21"), COMPANY_C: ("USD", "0.045")}
 _OURGRID_LOGS = ("broker.log", "peer.log")
@@ -34,6 +38,8 @@ def open_institution(stage: Stage, name: str, roles: Mapping[str, str]) -> Local
     if name != UNIVERSITY_A:
         policy = "enterprise.permissions.xml"
         (site.folder / "policies" / policy).write_bytes((_EXAMPLES / "policies" / policy).read_bytes())
+    if any(PLANNER in each.split() for each in roles.values()):
+        site.administer("policy", "add-role", PLANNER, "--fields", _PLANNED_BY, "--subscribe", "JobStarted")
     site.serve({PUBLISHER: "Publisher", **roles})
     return site
 

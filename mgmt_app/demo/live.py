@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_ARRIVALS = 2.5
 _SECONDS_TO_HALF_PACE = 300
 _SECONDS_BETWEEN_REPORTS = 60
 _SECONDS_BETWEEN_READINGS = 5
-_KNOWN_AT_END = ("end_time", "status", "end_reason", "exit_code", "wall_time", "cpu_time", "disk", "network")
+_KNOWN_AT_END = ("end_time", "status", "end_reason", "exit_code", "wall_time", "cpu_time", "disk", "network", "energy")
 
 
 class LiveJobs:

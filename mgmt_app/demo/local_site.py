@@ -22,12 +22,15 @@ class LocalSite:
         stage.run("init", self.folder, f"--name={name}", *([f"--timezone={timezone}"] if timezone else []))
 
     def serve(self, roles: Mapping[str, str]) -> None:
-        """Start the service, with a caller of each name and role."""
+        """Start the service, with a caller of each name and role. More options of `caller add` may follow a role."""
         service = self._stage.start("serve", "--site", self.folder, "--host", "127.0.0.1", "--port", "0")
         for caller, role in roles.items():
-            output = self._stage.run("caller", "add", caller, "--role", role, "--site", self.folder)
+            output = self._stage.run("caller", "add", caller, "--role", *role.split(), "--site", self.folder)
             self._tokens[caller] = re.findall(r"^\S+$", output, re.MULTILINE)[0]
         self.url = service.announced(r"http://127\.0\.0\.1:\d+/guacs")
+
+    def administer(self, *command: str | Path) -> None:
+        self._stage.run(*command, "--site", self.folder)
 
     def client(self, caller: str | None) -> Client:
         return Client(self.url, self._tokens[caller] if caller else None)

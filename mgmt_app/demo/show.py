@@ -11,20 +11,22 @@ import click
 
 from guacs.protocol.events import Event
 from guacs.protocol.monitoring import Monitoring
-from mgmt_app.demo.campaign import JOBS, LENGTH, MAIN_PROJECT, Campaign, Job
+from mgmt_app.demo.campaign import LENGTH, MAIN_PROJECT, Campaign, Job
 from mgmt_app.demo.console import present, start_console
-from mgmt_app.demo.grid import COMPANY_B, COMPANY_C, UNIVERSITY_A, open_institution, publish_captures, slug
+from mgmt_app.demo.grid import COMPANY_B, COMPANY_C, PLANNER, UNIVERSITY_A, open_institution, publish_captures, slug
 from mgmt_app.demo.live import LiveJobs
 from mgmt_app.demo.local_site import OPERATOR, PUBLISHER, LocalSite, toml_table, write_federation
+from mgmt_app.demo.office import LEAD, core_hours, describe, keep_accounts
 from mgmt_app.demo.readings import readings
 from mgmt_app.demo.stage import Stage
 from mgmt_app.demo.steps import steps
 
 _AS_UNIVERSITY, _AS_ENTERPRISE = slug(UNIVERSITY_A), slug(COMPANY_B)
+_PARTNER = f"University --role {PLANNER}"
 _CALLERS = {
-    UNIVERSITY_A: {OPERATOR: "Operator", _AS_ENTERPRISE: "Enterprise"},
-    COMPANY_B: {OPERATOR: "Operator", _AS_UNIVERSITY: "University"},
-    COMPANY_C: {_AS_UNIVERSITY: "University", _AS_ENTERPRISE: "Enterprise"},
+    UNIVERSITY_A: {OPERATOR: "Operator", _AS_ENTERPRISE: "Enterprise", LEAD: f"Researcher --role Lead --user {LEAD}"},
+    COMPANY_B: {OPERATOR: "Operator", _AS_UNIVERSITY: _PARTNER},
+    COMPANY_C: {_AS_UNIVERSITY: _PARTNER, _AS_ENTERPRISE: "Enterprise"},
 }
 _SHARE_OF_QUOTA_SPENT = {MAIN_PROJECT: 0.93, "genomics": 0.55}
 _EVENTS_PER_REQUEST = 2000
@@ -37,13 +39,15 @@ def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
     opening = {name: stage.begin(open_institution, stage, name, roles) for name, roles in _CALLERS.items()}
     campaign = Campaign(datetime.now(UTC), seed)
     history, under_way = campaign.history(), campaign.under_way()
+    history += campaign.steady_work()
     sites = {name: each.result() for name, each in opening.items()}
     click.echo(
-        f"Publishing real Globus and OurGrid logs, and a simulated campaign of {JOBS:,} jobs over {LENGTH.days} days.",
+        f"Publishing real Globus and OurGrid logs, and a simulated year of {len(history):,} jobs.",
         err=True,
     )
     loading = [stage.begin(publish_captures, stage, site) for site in sites.values()]
     loading += [stage.begin(_load, site, history, under_way, campaign.now) for site in sites.values()]
+    loading += [stage.begin(describe, site, campaign.now) for site in sites.values()]
     views = _views(stage.folder, sites, _quotas(campaign, history))
     with ExitStack() as stack:
         live = LiveJobs(
@@ -51,8 +55,9 @@ def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
         )
         for each in loading:
             each.result()
-        live.step()
         console = start_console(stage, views, port)
+        keep_accounts(stage, sites[UNIVERSITY_A], history, campaign.now)
+        live.step()
         click.echo(
             f"\nIn another terminal, try:\n  export GUACS_FEDERATION={shlex.quote(str(views[0]))}\n"
             "  guacs report --by site,project\n  guacs alerts --all",
@@ -81,8 +86,8 @@ def _quotas(campaign: Campaign, history: list[Job]) -> list[str]:
     tables = []
     for project, share in _SHARE_OF_QUOTA_SPENT.items():
         runs = (job.record for job in history if job.record.project_name == project)
-        used = sum((run.wall_time or 0) * (run.processors or 0) for run in runs) / 3600
-        limit = int(round(used / share, -2))
+        runs = (run for run in runs if (run.end_time or campaign.now) > campaign.now - LENGTH - timedelta(days=1))
+        limit = int(round(core_hours(runs) / share, -2))
         tables.append(toml_table("[[quota]]", project=project, core_hours=limit, since=since, until=until))
     return tables
 
@@ -95,4 +100,5 @@ def _views(folder: Path, sites: Mapping[str, LocalSite], quotas: list[str]) -> l
         partners = [site.entry(slug(home)) for site in sites.values() if site.name != home]
         tables = [sites[home].entry(OPERATOR), *partners, *own_quotas, alerts]
         views.append(write_federation(folder / f"{slug(home)}.toml", f"{home}'s operator (simulated)", *tables))
-    return views
+    own = sites[UNIVERSITY_A].entry(LEAD)
+    return [*views, write_federation(folder / f"{LEAD}.toml", f"{LEAD}, a project's lead (simulated)", own, alerts)]

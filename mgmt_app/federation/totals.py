@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
+from guacs.protocol.measures import MEASURES, Installed
 from guacs.tabular.omissions import Omission
 
 SITE_KEY = "site"
@@ -51,7 +52,9 @@ class Total:
 
     @property
     def is_empty(self) -> bool:
-        return not self.jobs and not any(each.value for each in (*self.sums.values(), *self.charges.values()))
+        """Machines are installed whether or not anything runs."""
+        used = [each for name, each in self.sums.items() if not isinstance(MEASURES[name].rule, Installed)]
+        return not self.jobs and not any(each.value for each in (*used, *self.charges.values()))
 
 
 @dataclass(frozen=True)

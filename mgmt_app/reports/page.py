@@ -66,7 +66,8 @@ def report_page(
     templates.globals |= {"heading": heading, "is_worth_showing": is_worth_showing}
     page = templates.get_template("page.html").render(
         name=federation.name,
-        sites=list(federation.members),
+        sites=[site for site in federation.members if all(site not in each.missing_sites for each in answers)],
+        is_federation=len(federation.members) > 1,
         period=_period(selection, count_at),
         filters={name: text for name, text in selection.in_words().items() if name not in ("Since", "Until")},
         made=datetime.now(UTC),

@@ -39,6 +39,7 @@ class Chart:
     rows: Sequence[Sequence[str]]
     note: str = ""
     links: Mapping[str, str] = field(default_factory=dict)
+    left_out: Sequence[str] = ()
 
 
 def label(text: str) -> str:
@@ -115,7 +116,7 @@ def flows(title: str, amounts: Mapping[tuple[str, str], float], colours: Mapping
         },
     }
     rows = [[taker, *(number(amounts.get((giver, taker))) for giver in givers)] for taker in takers]
-    layout = {"hovermode": "closest", "margin": {"l": 2, "r": 2, "t": 8, "b": 12}}
+    layout = {"hovermode": "closest", "margin": {"l": 2, "r": 2, "t": 8, "b": 12}, "meta": {"height": 290}}
     return Chart(title, {"data": [sankey], "layout": layout}, ["Consumer", *givers], rows, note)
 
 

@@ -128,8 +128,16 @@ class PageRequest:
         home = self.context.federation.home
         if self.context.zone is None and home.name not in self.lost_sites:
             with suppress(GuacsError):
-                self.context.zone = zone_named(home.disclosure().timezone)
+                told = home.disclosure()
+                if (seen := told.permission()) and "UserName" in set(seen.fields) - set(seen.pseudonyms):
+                    self.context.user = told.user
+                self.context.zone = zone_named(told.timezone)
         return self.context.zone or ZoneInfo("UTC")
+
+    @property
+    def own_login(self) -> str | None:
+        _ = self.zone  # which learns it
+        return self.context.user
 
     def noted(self, answer: Answer[Value], sums: Iterable[str] = ()) -> Value:
         """The answer's value. The page will say what it is missing, as far as these sums go."""

@@ -7,7 +7,20 @@ from typing import Any
 from starlette.responses import Response
 
 from mgmt_app.web.page_request import JOB_FILTERS, PageRequest
-from mgmt_app.web.pages import alerts, compare, hosts, job, jobs, live, overview, sites, usage, waste
+from mgmt_app.web.pages import (
+    alerts,
+    compare,
+    documents,
+    hosts,
+    job,
+    jobs,
+    live,
+    overview,
+    projects,
+    sites,
+    usage,
+    waste,
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +43,16 @@ class Page:
 
 
 ROUTES = (
-    Page("/", overview.overview, "overview.html", "Overview"),
-    Page("/usage", usage.usage, "usage.html", "Usage", ("by", "sort", "page")),
-    Page("/usage.csv", usage.usage_csv, parameters=("by", "sort")),
+    Page("/", overview.home, "overview.html", "Overview", ("stack",)),
+    Page("/overview", overview.overview, "overview.html", "Overview", ("stack",)),
+    Page("/me", projects.own_usage, "me.html", "My usage", ("stack",)),
+    Page("/usage", usage.usage, "usage.html", "Usage", (*usage.PARAMETERS, "page")),
+    Page("/usage.csv", usage.usage_csv, parameters=usage.PARAMETERS),
+    Page("/projects", projects.projects, "unit.html", "Projects", ("page",)),
+    Page("/unit", projects.unit, "unit.html", "Projects", ("name", "stack", "page")),
+    Page("/project", projects.project, "project.html", "Projects", ("name", "stack", "page")),
+    Page("/report", documents.yearly_report, "page.html", "Overview", ("year",)),
+    Page("/statement", documents.statement, "page.html", "Projects", ("name", "month")),
     Page("/jobs", jobs.jobs, "jobs.html", "Jobs", (*JOB_FILTERS, "page", "after")),
     Page("/jobs.csv", jobs.jobs_csv, parameters=JOB_FILTERS),
     Page("/jobs/compare", compare.compare, "compare.html", "Jobs", (*JOB_FILTERS, "sort", "page")),
@@ -49,5 +69,6 @@ ROUTES = (
     Page("/_parts/running", live.running, "parts/running.html", parameters=("events",)),
     Page("/_parts/alerts", alerts.holding, "parts/alerts.html"),
     Page("/_parts/alert-banner", alerts.holding, "parts/alert_banner.html", parameters=("kind", "subject")),
+    Page("/_parts/statements", documents.statements, "parts/statements.html", parameters=("name",)),
     Page("/_parts/quotas", alerts.quotas, "parts/quotas.html"),
 )

@@ -66,6 +66,7 @@ class UserContext:
         self._alerts = _Standing(Monitor(federation).check)
         self.feeds = Feeds(federation)
         self.zone: ZoneInfo | None = None
+        self.user: str | None = None  # the credentials' own login at the home site, where jobs can be found by it
         self._forecasters = {name: _SiteForecasts(federation, member) for name, member in federation.members.items()}
         self._running = {name: _Standing(partial(self._under_way, each)) for name, each in federation.members.items()}
 

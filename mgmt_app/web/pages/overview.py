@@ -1,45 +1,70 @@
 """The whole federation at a glance."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mgmt_app.federation.totals import Total
-from mgmt_app.web import charts, timelines
-from mgmt_app.web.page_request import PageRequest, side_by_side
+from starlette.responses import RedirectResponse, Response
 
-_SUMS = ("Failed", "CoreHours", "Charge")
-_DAYS = 45
+from guacs.protocol.keys import CLUSTER_KEY
+from mgmt_app.federation.totals import SITE_KEY
+from mgmt_app.reports import heat_map
+from mgmt_app.reports.breakdown import by_one_key, by_two_keys
+from mgmt_app.reports.figures import CHARGE, FAILURE_RATE
+from mgmt_app.reports.headlines import USE
+from mgmt_app.reports.ranking import largest
+from mgmt_app.reports.timeline import MOST_LAYERS
+from mgmt_app.web import charts, sections
+from mgmt_app.web.breakdown_charts import chart_of
+from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
+from mgmt_app.web.scope import Scope
+
+_COLUMNS = ("CoreHours", "Utilisation", "Jobs", FAILURE_RATE, CHARGE)
+_MOST_YEARS = 12
+
+
+def home(request: PageRequest) -> dict[str, Any] | Response:
+    if request.context.person and not request.given and request.own_login:
+        return RedirectResponse("/me", 303)
+    return overview(request)
 
 
 def overview(request: PageRequest) -> dict[str, Any]:
-    summarize = partial(request.federation.summarize, selection=request.selection)
-    jobs = partial(summarize, measures=["Jobs"], count_at="end")
-    sites, months, hours = side_by_side(
-        partial(summarize, ["site"], measures=[*_SUMS, "Aborted"]),
-        partial(jobs, ["site", "month"]),
-        partial(jobs, ["site", "hour-of-day"]),
+    scope = Scope.of(request, is_personal=bool(request.own_login) and len(request.federation.members) == 1)
+    survey, is_federation = scope.survey, len(request.federation.members) > 1
+    page = sections.summary(
+        scope,
+        USE,
+        ["project", "queue", "unit", "cluster"],
+        waits=lambda: heat_map.waits(survey, heat_map.wait_measure(survey)),
+        hours=partial(_hours, scope),
+        machines=partial(largest, survey, SITE_KEY if is_federation else CLUSTER_KEY, _COLUMNS, ROWS_PER_PAGE),
+        flows=lambda: _flows(scope) if is_federation else None,
     )
-    totals, monthly = request.needed(sites, _SUMS), request.needed(months)
-    colours, link = timelines.site_colours(request), timelines.narrowing(request)
-    page = {"totals": totals, "by_site": {total.keys[0]: total for total in totals.groups}, "colours": colours}
-    if not monthly.groups:
-        return page
-    jobs_by_hour = timelines.by_site(request.noted(hours), _jobs)
-    daily = timelines.last_days(request, monthly, _DAYS)
-    return page | {
-        "days": charts.over_time(
-            "Jobs by day", timelines.by_site(daily, _jobs), colours, note=timelines.span_of(daily), link=link
-        ),
-        "hours": charts.by_hour_of_day("Jobs by hour of day", jobs_by_hour, colours, "When they ended, in local time"),
-        "months": charts.over_time(
-            "Jobs by month",
-            timelines.by_site(monthly, _jobs),
-            colours,
-            note="Choose a bar to see that month",
-            link=link,
-        ),
+    years = () if page["is_empty"] else range(request.last_day.year, scope.data.since.year - 1, -1)
+    return page | {"years": years[:_MOST_YEARS]}
+
+
+def _hours(scope: Scope) -> charts.Chart | None:
+    survey = scope.survey.apart()
+    if len(survey.federation.members) > 1:
+        figures = by_two_keys(survey, "hour-of-day", SITE_KEY, "Jobs", most=MOST_LAYERS)
+    else:
+        figures = by_one_key(survey, survey.totals(["hour-of-day"], ["Jobs"]), "Jobs")
+    return chart_of(figures, lambda *_: None, survey.notes, scope.request.context.colours)
+
+
+def _flows(scope: Scope) -> charts.Chart | None:
+    survey = scope.survey.apart()
+    figures = by_two_keys(survey, SITE_KEY, "ProjectName", "CoreHours", most=MOST_LAYERS)
+    amounts = {
+        (site or "", layer.label): cell.value
+        for layer in figures.layers
+        for site, cell in layer.cells.items()
+        if cell.value
     }
-
-
-def _jobs(total: Total) -> float:
-    return total.jobs
+    note = "Core-hours from sites to projects"
+    if not amounts:
+        return None
+    chart = charts.flows("Who contributes, who consumes", amounts, scope.request.context.colours, note)
+    return replace(chart, left_out=survey.notes)

@@ -31,10 +31,23 @@ async function draw(element) {
   const { data, layout } = JSON.parse(element.dataset.figure);
   const text = getComputedStyle(element).color;
   for (const trace of data) if (trace.textfont) trace.textfont.color = text;
+  // Plotly would let a category axis's labels overlap.
+  if (layout.meta?.labelLength) {
+    const fitting = Math.max((element.clientWidth - 60) / (7 * layout.meta.labelLength + 24), 1);
+    Object.assign(layout.xaxis, { tick0: 0, dtick: Math.ceil(layout.xaxis.categoryarray.length / fitting) });
+  }
+  for (const trace of data.filter((each) => each.mode === "text")) {
+    const every = Math.ceil((30 * trace.text.length) / (element.clientWidth - 50));
+    trace.text = trace.text.map((text, place) => (place % every ? "" : text));
+  }
+  if (layout.meta?.height) element.style.height = `${layout.meta.height + (layout.showlegend && element.clientWidth < 500 ? 70 : 0)}px`;
   await Plotly.newPlot(element, data, themed(layout, data.length), { displayModeBar: false, responsive: true, showTips: false });
-  const links = data.some((trace) => trace.meta?.links?.length);
+  const links = data.some((trace) => trace.meta?.links?.some(Boolean));
   element.classList.toggle("leads", links);
-  if (links) element.on("plotly_click", ({ points: [point] }) => location.assign(point.data.meta.links[point.pointIndex]));
+  if (links) element.on("plotly_click", ({ points }) => {
+    const link = points.map((point) => point.data.meta?.links[point.pointIndex]).find(Boolean);
+    if (link) location.assign(link);
+  });
 }
 
 export async function drawCharts() {

@@ -71,7 +71,7 @@ addEventListener("pageshow", () => showLoading(false));
 addEventListener("keydown", (event) => event.key === "Escape" && showLoading(false));
 
 // Empty filters would only clutter the address.
-document.querySelector(".filters")?.addEventListener("formdata", ({ formData }) => {
+addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 

@@ -61,6 +61,12 @@ def test_an_xpath_may_be_a_test_or_a_whole_query(grid, xpath, jobs):
         ("/?site=Lap", 400, "did you mean Lab?"),
         ("/?view=log", 400, "did you mean logs?"),
         ("/usage?by=usr", 400, "did you mean user?"),
+        ("/usage?show=CoreHour", 400, "did you mean CoreHours?"),
+        ("/usage?by=user&split=user", 400, "given twice"),
+        ("/report?year=26.5", 400, "not a year"),
+        ("/report?since=2020", 400, "of the whole year"),
+        ("/statement?month=2026-03&user=bob", 400, "does not apply"),
+        ("/project", 400, "has no name="),
         ("/jobs?page=0", 400, "not a number from 1"),
         ("/jobs?page=9999", 400, "choose one site or a period"),
         ("/jobs?after=7", 400, "not a place in this list"),
@@ -102,7 +108,7 @@ def test_the_filters_take_a_cluster_and_a_unit(grid):
 )
 def test_odd_filters_and_narrow_views_break_no_page(grid, query):
     for route in ROUTES:
-        subject = {"/job": "&id=wide", "/host": "&name=node1"}.get(route.path, "")
+        subject = {"/job": "&id=wide", "/host": "&name=node1", "/project": "&name=virology"}.get(route.path, "")
         response = grid.get(f"{route.path}?{query}{subject}")
         assert response.status < 500 and b">None<" not in response.data, route.path
 

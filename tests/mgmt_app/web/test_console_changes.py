@@ -65,7 +65,7 @@ def test_a_stopped_site_is_flagged_on_every_page_and_totals_say_that_they_are_pa
         for path in ("", "usage", "jobs", "jobs/compare", "jobs/idle", "jobs/requests", "hosts", "live", "alerts"):
             assert page.goto(f"{console.url}/{path}", wait_until="domcontentloaded").status == 200
             expect(page.get_by_role("alert").first).to_contain_text("Away is down")
-            expect(page.get_by_text("Download CSV")).to_have_count(0)
+            expect(page.get_by_role("link", name="Download CSV")).to_have_count(0)
         assert console.get("/jobs.csv").status == 503
         assert console.get("/jobs.csv?site=Lab").status == 200
 
@@ -84,10 +84,8 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         ends = [datetime(2005, month, 20, 7, tzinfo=UTC) for month in (9, 11, 11, 12)]
         site.client().publish([ended(number, start_time=None, end_time=end) for number, end in enumerate(ends)])
         page.goto(console.url)
-        assert drawn(page, "Jobs by month") == {"University A": [1, None, 2, 1]}
-        assert column(page, "Jobs by day", "Day") == ["2005-11-20", "2005-12-20"]
-        page.goto(f"{console.url}/?since=2005-09-15&until=2005-12-21")
-        assert drawn(page, "Jobs by hour of day")["University A"][7] == 4
+        assert [each for each in drawn(page, "Core-hours by day")["virology"] if each] == [4, 8, 4]
+        assert drawn(page, "Jobs by hour of day")["Jobs"][7] == 4
         page.goto(f"{console.url}/jobs")
         page.get_by_role("link", name="30 days").click()
         page.wait_for_url("**/jobs?since=2005-11-21&until=2005-12-21")
@@ -96,5 +94,5 @@ def test_an_empty_site_says_so_and_a_history_of_long_ago_shows_at_once(page, sit
         assert drawn(page, "Hosts that ran jobs") == {"University A": [2]}
 
         site.client().publish([ended("later", start_time=None, end_time=datetime(2008, 1, 1, 7, tzinfo=UTC))])
-        page.goto(f"{console.url}/usage")
-        assert drawn(page, "Core-hours by year") == {"University A": [16, None, None, 4]}
+        page.goto(f"{console.url}/usage?by=year")
+        assert drawn(page, "Core-hours by year") == {"Core-hours": [16, None, None, 4]}

@@ -44,7 +44,7 @@ def test_a_researcher_sees_just_their_own_jobs_at_the_home_site(page, grid, cons
 
     page.get_by_role("link", name="Overview").click()
     expect(tile(page, "Jobs")).to_contain_text("24")
-    assert column(page, "Usage by site", "Site") == ["Lab"]
+    expect(page.locator(".pointer")).to_contain_text("policy at Lab lets you see")
     assert page.goto(f"{console.url}/job?id=wide").status == 404
     [cookie] = login_cookies(page)
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax") and token not in cookie["value"]

@@ -22,6 +22,10 @@ from tests.support.site import guacs
 PAGES = {
     "/": "<i>U</i>",
     "/usage": HOSTILE_USER,
+    "/usage?by=size&split=queue&show=WaitP50&site=Lab": HOSTILE_NAME,
+    "/projects": HOSTILE_PROJECT,
+    f"/project?{urlencode({'name': HOSTILE_PROJECT})}": HOSTILE_USER,
+    "/report": HOSTILE_PROJECT,
     "/jobs": HOSTILE_NAME,
     f"/jobs/compare?{urlencode({'name': HOSTILE_NAME})}": HOSTILE_NAME,
     "/jobs/compare": HOSTILE_NAME,
@@ -61,15 +65,16 @@ def test_the_overviews_totals_equal_the_logs(page, grid):
     expect(tile(page, "Jobs")).to_have_text("35")
     failed = sum(job["Status"] == "failed" for jobs in logs.values() for job in jobs)
     expect(tile(page, "Failure rate")).to_have_text(f"{failed / 35:.1%}")
-    for row, (site, jobs), currency in zip(rows(page, "Usage by site"), logs.items(), ("BRL", "USD"), strict=True):
+    by_site = {row["Site"]: row for row in rows(page, "Usage by site")}
+    for (site, jobs), currency in zip(logs.items(), ("BRL", "USD"), strict=True):
+        row = by_site[site]
         core_seconds = sum(job.get("WallTime", 0) * job.get("Processors", 0) for job in jobs)
         assert (row["Site"], row["Jobs"]) == (site, str(len(jobs)))
         assert figure(row["Core-hours"]) == pytest.approx(core_seconds / 3600, rel=0.05)
         assert (figure(row["Charge"]), row["Charge"][-3:]) == (pytest.approx(core_seconds, abs=0.01), currency)
         ends = [datetime.fromisoformat(job["EndTime"]).astimezone(ZoneInfo("America/Sao_Paulo")) for job in jobs]
         by_hour = Counter(end.hour for end in ends)
-        assert drawn(page, "Jobs by hour of day")[site] == [by_hour[hour] for hour in range(24)]
-        assert column(page, "Jobs by month", site) == [str(len(jobs))]
+        assert drawn(page, "Jobs by hour of day")[site] == [by_hour.get(hour) for hour in range(24)]
     expect(tile(page, "Charge")).to_have_text(re.compile("BRL.*USD"))
 
 
@@ -80,14 +85,14 @@ def test_a_page_shows_users_text_as_text_and_fits_a_narrow_screen(page, grid, pa
 
     expect(settled(page).locator("main")).to_contain_text(PAGES[path])
     assert page.evaluate("window.ran") is None
-    expect(page.locator("main script, main img, main i, .chart a")).to_have_count(0)
+    expect(page.locator("main script, main img, main i:not([class]), .chart a")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate(UNREACHABLE_CELLS) == []
     expect(page.locator("figure:has(.chart):not(:has(tbody tr))")).to_have_count(0)
 
 
 def test_a_chart_draws_markup_in_a_label_as_it_was_typed(page, grid):
-    page.goto(f"{grid.url}/usage")
+    page.goto(grid.url)
     assert {HOSTILE_PROJECT, "<i>U</i>"} <= set(settled(page).locator(".node-label").all_text_contents())
     assert "<i>U</i>" in page.locator(".legendtext").all_text_contents()
 
@@ -97,20 +102,14 @@ def test_usage_is_grouped_sorted_and_leads_to_its_jobs(page, grid):
     [bob] = [row for row in rows(page, "Usage by user") if row["User"] == "bob"]
     # 24 runs of 10 minutes that used 3 of their 4 cores, and one idle hour on 16
     assert (bob["Jobs"], bob["Core-hours"], bob["Mean wait"], bob["CPU efficiency"]) == ("25", "32", "2 min", "37.5%")
-    assert column(page, "Usage by user", "Jobs") == ["25", "25", "24", "24", "24", "1"]
+    assert column(page, "Usage by user", "Jobs") == ["25", "25", "24", "24", "24", "1", "123"]
 
-    page.get_by_role("navigation", name="Group by").get_by_text("Queue").click()
+    page.get_by_label("Group by").select_option("Queue")
+    page.get_by_role("button", name="Show").click()
     page.get_by_role("link", name=HOSTILE_NAME).click()
     expect(page.locator("h1")).to_have_text("Jobs")
-    expect(page.get_by_label("Queue")).to_have_value(HOSTILE_NAME)
+    expect(page.get_by_label("Queue", exact=True)).to_have_value(HOSTILE_NAME)
     assert column(page, "Jobs", "User") == [HOSTILE_USER]
-
-
-def test_a_bar_leads_to_its_period(page, grid):
-    page.goto(f"{grid.url}/?view=logs")
-    settled(page).locator("figure").filter(has_text="Jobs by month").locator(".nsewdrag").click()
-    page.wait_for_url("**/?view=logs&since=2026-12-01&until=2027-01-01")
-    expect(tile(page, "Jobs")).to_have_text("35")
 
 
 def test_jobs_are_filtered_paged_and_downloaded(page, grid):
@@ -217,8 +216,8 @@ def test_alerts_show_their_evidence_and_quotas_their_use(page, grid):
 def test_another_view_says_what_is_withheld_from_it(page, grid):
     page.goto(f"{grid.url}/usage")
     page.get_by_role("navigation", name="Seen as").get_by_text("Partner").click()
-    expect(page.locator("#missing")).to_contain_text("Lab withholds WallTime and Processors")
-    expect(tile(page, "Core-hours")).to_contain_text("≥")
+    expect(page.locator("#groups")).to_contain_text("Lab withholds WallTime")
+    assert "≥" in column(page, "Usage by user", "Core-hours")[-1]
 
     page.get_by_role("link", name="Sites").click()
     expect(page.locator("h1")).to_have_text("Sites")
