@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from guacs.protocol.keys import LENGTH_KEY, SIZE_KEY
 from guacs.protocol.measures import MEASURES, Percentile, Ratio
-from guacs.runtime.units import duration, rounded
+from guacs.runtime import units
 from mgmt_app.federation.totals import Amount, Total
 from mgmt_app.reports import steps
 
@@ -102,7 +102,7 @@ def can_fall_short(measure: str) -> bool:
 
 
 def number(value: Number) -> str:
-    return UNKNOWN if value is None else rounded(value)
+    return UNKNOWN if value is None else units.rounded(value)
 
 
 def money(value: Number) -> str:
@@ -115,8 +115,8 @@ def percent(share: float | None) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
-def time_taken(seconds: float | None) -> str:
-    return UNKNOWN if seconds is None else duration(round(seconds) if seconds >= 10 else seconds)
+def duration(seconds: float | None) -> str:
+    return UNKNOWN if seconds is None else units.duration(round(seconds) if seconds >= 10 else seconds)
 
 
 def worded(value: Number, measure: str, currency: str | None = None) -> str:
@@ -126,7 +126,7 @@ def worded(value: Number, measure: str, currency: str | None = None) -> str:
     if unit == "ratio":
         return percent(float(value))
     if unit == "seconds":
-        return time_taken(float(value))
+        return duration(float(value))
     if unit == "money":
         return f"{money(value)} {currency or ''}".strip()
     return number(value) + (f" {unit}" if unit in ("kWh", "kg") else "")

@@ -11,8 +11,9 @@ from guacs.protocol.series import Series, combined
 from guacs.runtime.units import quantity
 from mgmt_app.analysis.charts import line_of
 from mgmt_app.federation.sites import SiteRecord
+from mgmt_app.reports.figures import UNKNOWN, duration, number
 from mgmt_app.web import periods
-from mgmt_app.web.wording import UNKNOWN, duration, moment, number
+from mgmt_app.web.wording import moment
 
 COLOURS = ("#3b6fe0", "#17a79a", "#f0a12b", "#9466dd", "#e06396", "#4fb3e8", "#8aa630", "#b9774a")
 GREY = "#98a2b3"
@@ -26,7 +27,6 @@ _DATE_FORMATS = {
 }
 
 Values = Mapping[str, float | None]
-Wording = Callable[[float | None], str]
 
 
 @dataclass(frozen=True)
@@ -52,42 +52,34 @@ def colours_of(names: Iterable[str]) -> dict[str, str]:
     return {name: COLOURS[place % len(COLOURS)] for place, name in enumerate(names)}
 
 
-def over_time(
-    title: str,
-    series: Mapping[str, Values],
-    colours: Mapping[str, str],
-    *,
-    note: str = "",
-    link: Callable[[str], str] | None = None,
-    lines_in: str | None = None,
-) -> Chart | None:
-    """Values by day, month or year: stacked bars, or lines with the unit `lines_in`. None if there is no value."""
-    series = {name: values for name, values in series.items() if any(each is not None for each in values.values())}
+def over_time(title: str, series: Mapping[str, Values], colours: Mapping[str, str], *, note: str = "") -> Chart | None:
+    """Values by day, month or year, as stacked bars. None if there is no value."""
+    series = {name: series[name] for name in colours if any(each is not None for each in series.get(name, {}).values())}
     if not series:
         return None
-
-    def worded(value: float | None) -> str:
-        return number(value) + ((lines_in or "") if value is not None else "")
-
     steps = periods.filled(step for values in series.values() for step in values)
     unit = periods.step_of(steps[0])
-    links = {step: link(step) for step in steps} if link else {}
-    series = {name: series[name] for name in colours if name in series}
-    traces = _traces(steps, series, colours, worded, as_lines=lines_in is not None)
-    traces = [trace | {"meta": {"links": list(links.values())}} for trace in traces]
+    traces = [
+        {
+            "name": label(name),
+            "type": "bar",
+            "x": steps,
+            "y": [values.get(step) for step in steps],
+            "hovertext": [number(values.get(step)) for step in steps],
+            "hovertemplate": "%{hovertext}",
+            "marker": {"color": colours[name]},
+        }
+        for name, values in series.items()
+    ]
     axis: dict[str, Any] = {"type": "date", **_DATE_FORMATS[unit]}
     axis |= {"tickvals": steps} if len(steps) <= 6 else {"nticks": 7}
-    layout = {"xaxis": axis, "yaxis": {"ticksuffix": lines_in or ""}, "showlegend": len(colours) > 1}
-    columns = [unit.title(), *series]
-    return Chart(title, {"data": traces, "layout": layout}, columns, _rows(steps, series, worded), note, links)
-
-
-def by_hour_of_day(title: str, series: Mapping[str, Values], colours: Mapping[str, str], note: str) -> Chart:
-    hours = [f"{hour:02}:00" for hour in range(24)]
-    series = {name: {hour: series[name].get(hour[:2], 0) for hour in hours} for name in colours if name in series}
-    layout = {"xaxis": {"type": "category", "tickvals": hours[::4]}}
-    figure = {"data": _traces(hours, series, colours, number, as_lines=False), "layout": layout}
-    return Chart(title, figure, ["Hour", *series], _rows(hours, series, number), note)
+    rows = [
+        [step, *(number(values.get(step)) for values in series.values())]
+        for step in steps
+        if any(step in values for values in series.values())
+    ]
+    figure = {"data": traces, "layout": {"xaxis": axis, "showlegend": len(colours) > 1}}
+    return Chart(title, figure, [unit.title(), *series], rows, note)
 
 
 def flows(title: str, amounts: Mapping[tuple[str, str], float], colours: Mapping[str, str], note: str) -> Chart:
@@ -188,32 +180,6 @@ def _scale(unit: str, largest: float) -> tuple[float, str]:
         return 1, unit if unit == "%" else ""
     power = min(int(largest).bit_length() // 11, 4)
     return 1024**power, f" {('', 'Ki', 'Mi', 'Gi', 'Ti')[power]}{unit}"
-
-
-def _traces(
-    steps: Sequence[str], series: Mapping[str, Values], colours: Mapping[str, str], worded: Wording, *, as_lines: bool
-) -> list[dict[str, Any]]:
-    look = {"mode": "lines+markers", "line": {"width": 2}} if as_lines else {"type": "bar"}
-    return [
-        {
-            "name": label(name),
-            "x": steps,
-            "y": [values.get(step) for step in steps],
-            "hovertext": [label(worded(values.get(step))) for step in steps],
-            "hovertemplate": "%{hovertext}",
-            "marker": {"color": colours[name], **({"size": 4} if as_lines else {})},
-            **look,
-        }
-        for name, values in series.items()
-    ]
-
-
-def _rows(steps: Sequence[str], series: Mapping[str, Values], worded: Wording) -> list[list[str]]:
-    return [
-        [step, *(worded(values.get(step)) for values in series.values())]
-        for step in steps
-        if any(step in values for values in series.values())
-    ]
 
 
 def _faint(colour: str) -> str:

@@ -15,29 +15,33 @@ _WITH_NO_OPTION = ("name", "grid_id", "command")
 
 def command(survey: Survey, by: Sequence[str], measure: str) -> str:
     """That of a federation needs GUACS_FEDERATION, and that of one site GUACS_TOKEN."""
-    options = _filters(survey.selection)
-    tests = [
-        f"g:{FIELD_OF_FILTER[name]} = {xpath_text(options.pop(name))}" for name in _WITH_NO_OPTION if name in options
-    ]
-    if where := all_of([*tests, *filter(None, [options.pop("where", None)])]):
-        options["where"] = where
+    options, tests = [("by", ",".join(by)), ("show", measure)], []
+    for name, value in _filters(survey.selection):
+        if name in _WITH_NO_OPTION:
+            tests.append(f"g:{FIELD_OF_FILTER[name]} = {xpath_text(value)}")
+        elif name == "where":
+            tests.append(value)
+        else:
+            options.append((name, value))
+    if where := all_of(tests):
+        options.append(("where", where))
     if len(survey.federation.members) == 1:
-        options["url"] = survey.federation.home.entry.url
-    options = {"by": ",".join(by), "show": measure} | options
-    return shlex.join(["guacs", "report", *(word for name, value in options.items() for word in (f"--{name}", value))])
+        options.append(("url", survey.federation.home.entry.url))
+    return shlex.join(["guacs", "report", *(word for name, value in options for word in (f"--{name}", value))])
 
 
 def addresses(survey: Survey, by: Sequence[str], measure: str) -> dict[str, str]:
     """By site, since each answers for itself."""
-    parameters = {"by": ",".join(key for key in by if key != SITE_KEY), "show": measure} | _filters(survey.selection)
-    query = urlencode({name.replace("_", "-"): value for name, value in parameters.items() if value}, safe=",")
+    parameters = [("by", ",".join(key for key in by if key != SITE_KEY)), ("show", measure)]
+    parameters += [(name.replace("_", "-"), value) for name, value in _filters(survey.selection)]
+    query = urlencode([(name, value) for name, value in parameters if value], safe=",")
     return {
         name: f"{member.entry.url.rstrip('/').removesuffix('/guacs')}/api/v1/usage?{query}"
         for name, member in survey.federation.members.items()
     }
 
 
-def _filters(selection: Selection) -> dict[str, str]:
-    named = {name: choices(getattr(selection, name)) for name in (*FIELD_OF_FILTER, "host", "cluster", "unit", "where")}
-    bounds = {name: written(bound) for name in ("since", "until") if (bound := getattr(selection, name))}
-    return {name: values[0] for name, values in named.items() if values} | bounds
+def _filters(selection: Selection) -> list[tuple[str, str]]:
+    names = (*FIELD_OF_FILTER, "host", "cluster", "unit", "where")
+    bounds = [(name, written(bound)) for name in ("since", "until") if (bound := getattr(selection, name))]
+    return [*((name, value) for name in names for value in choices(getattr(selection, name))), *bounds]

@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse
 
 from guacs.protocol.errors import counted, listed
 from guacs.runtime.units import quantity
+from mgmt_app.reports import figures
 from mgmt_app.web import measures, periods, plotly_script, wording
 from mgmt_app.web.page_request import JOB_FILTERS, SHARED_FILTERS
 
@@ -19,7 +20,7 @@ _templates = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    finalize=lambda value: wording.UNKNOWN if value is None else value,
+    finalize=lambda value: figures.UNKNOWN if value is None else value,
 )
 _templates.globals |= {"presets": periods.presets, "unwanted_styles": plotly_script.unwanted_styles}
 _templates.globals |= {"SHARED_FILTERS": SHARED_FILTERS, "ALL_FILTERS": SHARED_FILTERS + JOB_FILTERS}
@@ -27,9 +28,9 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.filters |= {
     function.__name__: function
     for function in (
-        *(counted, listed, measures.summed, measures.failure_rate, measures.mean_wait, measures.cpu_efficiency),
-        *(wording.number, wording.amount, wording.job_count, wording.charges, wording.percent, wording.duration),
-        *(wording.size, wording.moment, wording.relative, wording.sentence, wording.person, quantity),
+        *(counted, listed, measures.summed, measures.failure_rate),
+        *(figures.number, wording.amount, wording.job_count, figures.percent, figures.duration),
+        *(wording.size, wording.moment, wording.relative, wording.sentence, figures.person, quantity),
     )
 }
 

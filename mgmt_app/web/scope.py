@@ -101,7 +101,8 @@ class Scope:
             return self._host(name) if " " in name or len(self.survey.sites) == 1 else {"host": name}
         if key in steps.STEPS:
             return self.during(key, name)
-        if key in (SITE_KEY, UNIT_KEY, *FILTER_OF_KEY):
+        # The filter `job` also finds the ids that begin like this one.
+        if key in (SITE_KEY, UNIT_KEY, *FILTER_OF_KEY) and key != "JobId":
             return {FILTER_OF_KEY.get(key, key): name}
         if key in _CLASSES:
             value, classes = _CLASSES[key]

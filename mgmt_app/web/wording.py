@@ -1,23 +1,10 @@
 """Numbers and times as pages show them. What is unknown is a dash, never 0."""
 
 from datetime import datetime, tzinfo
-from decimal import Decimal
 
-from guacs.runtime.units import quantity, rounded
+from guacs.runtime.units import quantity
 from mgmt_app.federation.totals import Amount, Total
-
-UNKNOWN = "\N{EN DASH}"
-AT_LEAST = "\N{GREATER-THAN OR EQUAL TO}\N{NARROW NO-BREAK SPACE}"
-
-Number = float | Decimal | None
-
-
-def number(value: Number) -> str:
-    return UNKNOWN if value is None else rounded(value)
-
-
-def money(value: Number) -> str:
-    return f"{value:,.2f}" if value is not None and abs(float(value)) >= 0.01 else number(value)
+from mgmt_app.reports.figures import AT_LEAST, UNKNOWN, duration, number
 
 
 def amount(total: Amount) -> str:
@@ -26,21 +13,6 @@ def amount(total: Amount) -> str:
 
 def job_count(total: Total) -> str:
     return AT_LEAST * total.partial + number(total.jobs)
-
-
-def charges(total: Total) -> list[str]:
-    """One for each currency."""
-    return [f"{AT_LEAST * each.partial}{money(each.value)} {currency}" for currency, each in total.charges.items()]
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return UNKNOWN
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def duration(seconds: float | None) -> str:
-    return UNKNOWN if seconds is None else quantity(round(seconds) if seconds >= 10 else seconds, "s")
 
 
 def size(value: float | None) -> str:
@@ -68,11 +40,3 @@ def relative(time: datetime | None, now: datetime) -> str:
 def sentence(message: str) -> str:
     """An error's message, which is written to follow "Error:"."""
     return message[:1].upper() + message[1:] + ("" if message.endswith((".", "?")) else ".")
-
-
-def person(name: str) -> str:
-    """A certificate's subject is long, and what tells people apart is at its end."""
-    parts = [part.partition("=") for part in name.split("/")[1:]] if name.startswith("/") else []
-    common = [value for key, _, value in parts if key == "CN"]
-    organisations = [value for key, _, value in parts if key in ("O", "OU")]
-    return " \N{MIDDLE DOT} ".join([" ".join(common), *organisations[-1:]]) if common else name

@@ -12,7 +12,8 @@ from guacs.protocol.selection import Selection
 from guacs.protocol.usage import Usage
 from mgmt_app.federation.answers import Cause, Gap
 from mgmt_app.federation.sites import Member, SiteRecord
-from mgmt_app.web import charts, wording
+from mgmt_app.reports import figures
+from mgmt_app.web import charts
 from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
 from mgmt_app.web.pages.jobs import job_selection
 
@@ -114,7 +115,7 @@ def _spread(site: str, every: Usage, timed: Usage | None) -> Spread:
 def _range(seconds: list[float | None]) -> str:
     """Sites' percentiles cannot be merged, but that of them all lies between theirs."""
     known = sorted(each for each in seconds if each is not None)
-    return " to ".join(dict.fromkeys(map(wording.duration, known[:1] + known[-1:]))) or wording.UNKNOWN
+    return " to ".join(dict.fromkeys(map(figures.duration, known[:1] + known[-1:]))) or figures.UNKNOWN
 
 
 def _applications(request: PageRequest, runs: Sequence[SiteRecord]) -> dict[str, Any]:

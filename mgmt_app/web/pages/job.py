@@ -18,6 +18,7 @@ from mgmt_app.analysis.job_ids import ids_meant
 from mgmt_app.analysis.levels import of_allocation, of_executions, of_nodes
 from mgmt_app.federation.answers import Cause, Gap
 from mgmt_app.federation.sites import Member
+from mgmt_app.reports import figures
 from mgmt_app.web import wording
 from mgmt_app.web.node_charts import node_charts
 from mgmt_app.web.page_request import NotFound, PageRequest
@@ -94,10 +95,10 @@ def _fields(request: PageRequest, record: Record) -> Iterator[tuple[str, str]]:
         if isinstance(value, datetime):
             yield field.name, wording.moment(value, request.zone)
         elif field.kind in (DURATION, BYTES):
-            yield field.name, (wording.duration if field.kind is DURATION else wording.size)(value)
+            yield field.name, (figures.duration if field.kind is DURATION else wording.size)(value)
         elif field.kind is JOULES:
-            yield field.name, f"{wording.number(value / _JOULES_PER_KWH)} kWh"
+            yield field.name, f"{figures.number(value / _JOULES_PER_KWH)} kWh"
         elif field.name == "Charge":
-            yield field.name, f"{wording.money(record.charge)} {request.member.disclosure().currency or ''}"
+            yield field.name, f"{figures.money(record.charge)} {request.member.disclosure().currency or ''}"
         else:
             yield field.name, str(value)

@@ -23,14 +23,13 @@ from mgmt_app.web import equivalents
 from mgmt_app.web.breakdown_charts import chart_of
 from mgmt_app.web.charts import Chart
 from mgmt_app.web.downloads import csv_file
+from mgmt_app.web.measures import MEASURE_OF_ORDER
 from mgmt_app.web.page_request import JOB_FILTERS, PageRequest
 from mgmt_app.web.pages.jobs import job_selection
 from mgmt_app.web.scope import Scope
 
 PARAMETERS = ("by", "split", "show", "sort", *JOB_FILTERS)
 _COLUMNS = ("CoreHours", "Jobs", FAILURE_RATE, "WaitMean", "CpuEfficiency", CHARGE)
-# Besides a measure's own name
-_ORDERS = {"failure-rate": FAILURE_RATE, "wait": "WaitMean", "efficiency": "CpuEfficiency", "busy": "WallHours"}
 _BY_NAME = "name"
 _SHORT = {"UserName": "user", "ProjectName": "project", "Queue": "queue", "Source": "source", "JobId": "job"}
 _KEY_GROUPS = {
@@ -110,7 +109,7 @@ def _order(text: str | None) -> str | None:
     if text in (None, _BY_NAME, FAILURE_RATE):
         return text
     try:
-        return _ORDERS.get(text or "") or measure_named(text or "")
+        return MEASURE_OF_ORDER.get(text or "") or measure_named(text or "")
     except InvalidValue as error:
         raise InvalidValue(f"in sort=, {error}") from None
 

@@ -114,7 +114,9 @@ def test_the_smaller_groups_are_drawn_as_their_exact_sum(centre):
 
 @pytest.mark.parametrize("key", [*KEYS, "site"])
 def test_each_group_leads_to_just_its_jobs(centre, key):
-    page = centre.read(f"/usage?view=open&by={key}&show=Jobs&sort=jobs&since=2024-04-12&until=2024-05&where=g:Processors>0")
+    page = centre.read(
+        f"/usage?view=open&by={key}&show=Jobs&sort=jobs&since=2024-04-12&until=2024-05&where=g:Processors>0"
+    )
     [name] = page.root.xpath("//*[@id='groups']//h2/text()")
     counts = {link: int(text) for (_, text), link in page.links(name).items() if text.isdecimal() and "/jobs?" in link}
     counts = {link: count for link, count in counts.items() if str(count) in page.column(name, "Jobs").values()}
