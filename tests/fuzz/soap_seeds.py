@@ -89,6 +89,7 @@ def _our_own():
         tag("g:GetChanges", leaf("g:Cursor", "") + leaf("g:Limit", 5)),
         tag("g:GetBalances", leaf("g:Project", "physics")),
         tag("g:GetStatement", leaf("g:Month", "2026-03") + leaf("g:Project", "physics")),
+        tag("g:GetBenchmarks"),
         tag("g:AddSamples", "".join(readings_xml(samples)), now=format_time(_NOW)),
         tag("g:AddExecutions", entry_xml(run) + entry_xml(AllocationParameters(time=_NOW, **job))),
         filters_xml(Filters(last=3)),

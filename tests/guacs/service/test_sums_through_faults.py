@@ -17,7 +17,7 @@ from tests.operations.offline import OfflineSite
 from tests.support import reports
 from tests.support.histories import random_record
 from tests.support.records import at, ended, event
-from tests.support.site import Site
+from tests.support.site import Site, wait_for
 
 
 @pytest.fixture
@@ -57,6 +57,7 @@ def test_after_kill_9_at_random_moments(site):
     with site, ThreadPoolExecutor() as pool:
         for turn in range(6):
             writing = pool.submit(write_and_sum, site.client(), Random(turn))
+            wait_for(lambda: acknowledged)
             time.sleep(random.uniform(0, 0.8))
             site.kill()
             writing.result()
@@ -65,7 +66,6 @@ def test_after_kill_9_at_random_moments(site):
             site.start()
             if turn % 2:  # otherwise the next kill may find it still building or catching up
                 assert check_sums(site.client()) >= 200 + len(acknowledged)
-    assert acknowledged
 
 
 def test_after_the_copy_is_deleted_under_the_service(site):
