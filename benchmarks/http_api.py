@@ -1,7 +1,6 @@
 """The HTTP API beside SOAP, through a real service on SQLite: a history as Parquet, and batches of events."""
 
 import io
-import json
 import shutil
 import tempfile
 import threading
@@ -16,8 +15,8 @@ from benchmarks.figures import Figure
 from benchmarks.histories import database_file, real_records, site_with
 from guacs.protocol.client import Client
 from guacs.protocol.events import Event
+from guacs.protocol.wire.events_json import events_body
 from guacs.protocol.wire.records import event_xml
-from tests.support.api import events_body
 from tests.support.site import Site, wait_for
 
 _ADDED, _BATCH = 100_000, 500
@@ -77,7 +76,7 @@ def _ingest(stored: int, added: int) -> Iterator[Figure]:
 
 
 def _post(client: Client, body: bytes) -> int:
-    return int(json.loads(b"".join(client.connection.api("/events", body=body)))["added"])
+    return client.post_events(body).added
 
 
 def _set(client: Client, values: list[str]) -> int:

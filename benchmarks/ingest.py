@@ -18,6 +18,7 @@ import psycopg
 from benchmarks.figures import Figure
 from benchmarks.histories import bare_sqlite, database_file, real_records
 from guacs.protocol.events import Event
+from guacs.protocol.wire.events_json import events_body
 from guacs.protocol.wire.records import event_xml
 from guacs.store.rows import to_row
 from tests.support.postgresql import PostgreSQL
@@ -34,6 +35,7 @@ def measure(scale: float) -> Iterator[Figure]:
     """The service and the bare driver add the same new runs, each to its own copy of the history."""
     records = list(real_records(int(_ADDED * scale), first_repeat=1))
     batches = [[event_xml(Event.ended(each)) for each in batch] for batch in _batched(records)]
+    bodies = [events_body(list(map(Event.ended, batch))) for batch in _batched(records)]
     rows = list(_batched([(2**40 + key, *to_row(each), False) for key, each in enumerate(records)]))
     stored = database_file(int(_STORED * scale))
     with tempfile.TemporaryDirectory() as scratch:
@@ -41,7 +43,7 @@ def measure(scale: float) -> Iterator[Figure]:
         shutil.copyfile(stored, folder / "bare.db")
         with _site(folder / "sqlite", stored) as site, closing(bare_sqlite(folder / "bare.db")) as driver:
             os.sync()
-            yield _in_turns("SQLite", site, batches, driver, "?", rows)
+            yield _in_turns("SQLite", site, bodies, driver, "?", rows)
         with PostgreSQL(durable=True) as server:
             site, url = _site(folder / "postgresql", stored), server.new_database()
             guacs("database", "move", url, "--site", site.folder)
@@ -50,7 +52,7 @@ def measure(scale: float) -> Iterator[Figure]:
                 driver.execute(f"CREATE DATABASE bare TEMPLATE {driver.info.dbname}")
                 driver.execute("CHECKPOINT")
             with site, psycopg.connect(url, dbname="bare") as driver:
-                yield _in_turns("PostgreSQL", site, batches, driver, "%s", rows)
+                yield _in_turns("PostgreSQL", site, bodies, driver, "%s", rows)
         yield _against_release(folder, batches)
         yield from _with_subscribers(folder, batches[: len(batches) // 2])
 
@@ -73,13 +75,13 @@ def _rate(site: Site, batches: list[list[str]]) -> float:
     return sum(client.set_properties(batch).added for batch in batches) / (time.perf_counter() - began)
 
 
-def _in_turns(name: str, site: Site, batches: list[list[str]], driver: Any, mark: str, rows: list[list[Any]]) -> Figure:
+def _in_turns(name: str, site: Site, bodies: list[bytes], driver: Any, mark: str, rows: list[list[Any]]) -> Figure:
     """Batch by batch, so that both meet the same disk and the same load."""
     client, insert = site.client("Publisher"), f"INSERT INTO history VALUES ({','.join([mark] * len(rows[0][0]))})"
     added, ours, bare = 0, 0.0, 0.0
-    for batch, same_rows in zip(batches, rows, strict=True):
+    for body, same_rows in zip(bodies, rows, strict=True):
         began = time.perf_counter()
-        added += client.set_properties(batch).added
+        added += client.post_events(body).added
         between = time.perf_counter()
         driver.cursor().executemany(insert, same_rows)
         driver.commit()

@@ -7,6 +7,7 @@ Repeated lines favour the formats' small caches of host lists and requests a lit
 
 import gzip
 import re
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,12 +23,18 @@ from guacs.tabular.record_ur import records_ur
 from publishers.log import Log
 from publishers.report import Report
 from publishers.tail.reader import Reader
+from tests.support.release import Release
 
 _CAPTURES = Path(__file__).resolve().parents[1] / "tests" / "publishers" / "formats" / "captures"
 _JOBS = 40_000
-_AIM = 90_000  # twice what APEL's parsers read on a machine of the kind in docs/performance.md
 _REPEATS = 3
+_OWN_NUMBER = re.compile(r"\b\d{10}\b|(?<=ClusterId = )\d+")
 _ZONE = ZoneInfo("America/Sao_Paulo")
+_IN_RELEASE = """
+import sys
+from benchmarks.parsing import Path, _ends, _least_cpu
+print(_least_cpu(lambda: sum(1 for _ in _ends(sys.argv[1], Path(sys.argv[2])))))
+"""
 _YARN_LINE = (
     "2026-03-10 13:00:00,120 INFO org.apache.hadoop.yarn.server.resourcemanager.RMAppManager$ApplicationSummary: "
     "appId=application_1773100000000_0041,name=count,user=alice,queue=default,state=FINISHED,trackingUrl=N/A,"
@@ -41,15 +48,18 @@ _YARN_LINE = (
 def measure(scale: float) -> Iterator[Figure]:
     jobs = max(1000, int(_JOBS * scale))
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "log"
+        path, release = Path(folder) / "log", Release(Path(folder))
         for label, name, text, is_a_line_a_job in _logs(jobs, path):
             path.write_text(text)
             count = sum(1 for _ in _ends(name, path))
             rate = count / _least_cpu(lambda name=name: sum(1 for _ in _ends(name, path)))  # type: ignore[misc]
-            yield Figure(f"{label}: finished jobs", rate, "a CPU second", at_least=_AIM if is_a_line_a_job else None)
             if is_a_line_a_job:
                 plain = count / _least_cpu(lambda: _split_plainly(path))
-                yield Figure(f"{label}: against a plain parser", rate, "a CPU second", plain, "splitting into a dict")
+                yield Figure(label, rate, "jobs a CPU second", plain, "splitting into a dict", at_least=0.4)
+            else:
+                before = count / float(subprocess.check_output([*release.python, "-c", _IN_RELEASE, name, path]))
+                aim = None if name == "csv" else 3
+                yield Figure(label, rate, "jobs a CPU second", before, "release 0.1.0", at_least=aim)
 
 
 def _logs(jobs: int, scratch: Path) -> Iterator[tuple[str, str, str, bool]]:
@@ -70,12 +80,18 @@ def _logs(jobs: int, scratch: Path) -> Iterator[tuple[str, str, str, bool]]:
     yield "SWF", "swf", repeated(SHARED / "traces/HPC2N-2002-2.2-cln.swf.gz", r"^(?: *\d|; Unix).*\n"), True
     yield "YARN", "yarn", _YARN_LINE * jobs, True
     history = repeated(_CAPTURES / "htcondor/history", r"(?:^[^*].*\n)+\*\*\*.*\n", jobs // 10)
-    yield "HTCondor history", "htcondor", history, False
+    # Whole lines of an ad are cached, so each job gets ids and times of its own.
+    ads = (_shifted(ad, by) for by, ad in enumerate(history.split("***")))
+    yield "HTCondor history", "htcondor", "***".join(ads), False
     yield "HTCondor events", "htcondor", (logs / "htcondor/lsst-noop_failed_1.log").read_text() * (jobs // 280), False
     scratch.write_text(sacct)
     records = list(islice(_ends("sacct", scratch), jobs // 2))
     yield "CSV", "csv", "".join(records_csv(records)), False
     yield "Usage Record", "ur", "".join(records_ur(records[: jobs // 10])), False
+
+
+def _shifted(ad: str, by: int) -> str:
+    return _OWN_NUMBER.sub(lambda found: str(int(found[0]) + by), ad)
 
 
 def _ends(name: str, path: Path) -> Iterator[Record]:

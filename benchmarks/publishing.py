@@ -7,13 +7,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
-
-import psutil
 
 from benchmarks.figures import Figure
 from benchmarks.histories import bare_sqlite
+from benchmarks.processes import Cost, cost_of
 from tests.publishers.logs import append, jobcomp
 from tests.support.site import GUACS, Site
 
@@ -28,15 +27,16 @@ def measure(scale: float) -> Iterator[Figure]:
         folder = Path(scratch)
         small, large = _log_of(jobs // 10, folder / "small.log"), _log_of(jobs, folder / "large.log")
         with Site(folder / "small") as site:
-            small_seconds, _ = _publish(site, small)
+            small_seconds = _publish(site, small, jobs // 10).seconds
             yield Figure("followed line to commit, median", _delay(site, folder / "live" / "jobcomp.log"), "ms")
         with Site(folder / "large") as site:
-            seconds, megabytes = _publish(site, large)
+            seconds, _, megabytes = _publish(site, large, jobs)
         bare_rate = _bare_rate(_database_of(site), folder / "bare.db", jobs)
-        yield Figure("file to committed record", jobs / seconds, "a second", bare_rate, "bare sqlite3", at_least=0.5)
+        yield Figure("file to summable record", jobs / seconds, "a second", bare_rate, "bare sqlite3", at_least=0.5)
         yield Figure("publisher's memory", megabytes, "MB", at_most=150)
         yield Figure("ten times the input", seconds, "s", small_seconds, "a tenth", at_most=12)
-        yield Figure("convert's memory", _run([*GUACS, "convert", "slurm", large, "--to", "csv"])[1], "MB", at_most=150)
+        converting = cost_of([*GUACS, "convert", "slurm", large, "--to", "csv"])
+        yield Figure("convert's memory", converting.megabytes, "MB", at_most=150)
 
 
 def _log_of(jobs: int, path: Path) -> Path:
@@ -47,22 +47,13 @@ def _log_of(jobs: int, path: Path) -> Path:
     return path
 
 
-def _publish(site: Site, log: Path) -> tuple[float, float]:
+def _publish(site: Site, log: Path, jobs: int) -> Cost:
+    """Until a sum has counted them all."""
     command = [*GUACS, "publish", "slurm", log, "--timezone", "UTC", "--state", site.folder / "state"]
-    return _run(command, site.environment("Publisher"))
-
-
-def _run(command: list[str | Path], environment: dict[str, str] | None = None) -> tuple[float, float]:
-    """Seconds from start to exit, and the most megabytes that were resident."""
-    began, most = time.perf_counter(), 0
-    process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            most = max(most, process.memory_info().rss)
-        time.sleep(0.02)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - began, most / 1e6
+    client = site.client("Operator")
+    cost, began = cost_of(command, site.environment("Publisher")), time.perf_counter()
+    assert client.summarize().groups[0].jobs == jobs
+    return cost._replace(seconds=cost.seconds + time.perf_counter() - began)
 
 
 def _database_of(site: Site) -> Path:

@@ -6,6 +6,7 @@ from guacs.delivery.backlog import Backlog
 from guacs.delivery.dispatcher import Dispatcher
 from guacs.delivery.settings import NotificationSettings
 from guacs.operations.metrics import Metrics
+from guacs.operations.open_runs_limit import OpenRunsLimit
 from guacs.operations.retention import Expiry
 from guacs.operations.settings import Limits
 from guacs.site import Site
@@ -24,6 +25,7 @@ class Context:
         self.limits = site.settings("limits", Limits)
         self.expiry = Expiry(site)
         self.price = pricing(site)
+        self.open_runs_limit = OpenRunsLimit(self.limits.open_runs)
         self.samples = site.settings("samples", SampleSettings)
         self.prometheus = Prometheus(self.samples.prometheus) if self.samples.prometheus else None
         notifications = site.settings("notifications", NotificationSettings)

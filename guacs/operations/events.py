@@ -43,6 +43,7 @@ def publish(
             checkpoint.is_lost = checkpoints.is_lost(connection, checkpoint)
         if events:
             try:
+                context.open_runs_limit.admit(connection, events)
                 receipt = store_events(
                     connection,
                     context.database,

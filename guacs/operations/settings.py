@@ -10,6 +10,7 @@ from guacs.protocol.errors import InvalidValue, LimitExceeded
 class Limits:
     request_bytes: int = 16 << 20
     events_a_request: int = 10_000
+    open_runs: int = 1_000_000
     query_seconds: float = 30
     subscriptions_a_caller: int = 200
     sum_megabytes: int = 384

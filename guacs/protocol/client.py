@@ -22,6 +22,7 @@ from guacs.protocol.wire.capacity import capacity_xml, read_capacity
 from guacs.protocol.wire.changes import read_change_page, read_running_job
 from guacs.protocol.wire.connection import Connection
 from guacs.protocol.wire.disclosure import read_disclosure
+from guacs.protocol.wire.events_json import read_events_reply
 from guacs.protocol.wire.headers import checkpoint_xml, read_checkpoint, read_receipt, reading_xml
 from guacs.protocol.wire.http_api import selection_parameters
 from guacs.protocol.wire.markup import Element, is_true, leaf, tag
@@ -109,10 +110,17 @@ class Client:
         reply = self.connection.call(request, headers).getroottree()
         if checkpoint and (header := reply.find(f"*/{{{LOG}}}Checkpoint")) is not None:
             latest = read_checkpoint(header)
-            checkpoint.mark, checkpoint.since = latest.mark, None
-            checkpoint.is_lost |= latest.is_lost
+            checkpoint.move_to(latest.mark, is_lost=latest.is_lost)
         counts = reply.find(f"*/{G}Receipt")
         return Receipt() if counts is None else read_receipt(counts)
+
+    def post_events(self, body: bytes, checkpoint: Checkpoint | None = None) -> Receipt:
+        """`POST /events` with a body that is JSON already. The reply updates the checkpoint."""
+        reply = read_events_reply(b"".join(self.connection.api("/events", body=body)))
+        self.connection.warn_of_skipped(reply.skipped)
+        if checkpoint and reply.checkpoint:
+            checkpoint.move_to(reply.checkpoint.mark, is_lost=reply.checkpoint.lost)
+        return reply.receipt
 
     def get_property(self, name: str) -> Iterator[Element]:
         """The values of a property in our namespace."""

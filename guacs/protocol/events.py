@@ -90,6 +90,9 @@ class Checkpoint:
     since: int | None = None
     is_lost: bool = False  # the site no longer has all that it had at the mark before this one
 
+    def move_to(self, mark: str, *, is_lost: bool) -> None:
+        self.mark, self.since, self.is_lost = mark, None, self.is_lost or is_lost
+
 
 def known_zone(name: str | None) -> ZoneInfo | None:
     """None too for a name that only another machine knows."""

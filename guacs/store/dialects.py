@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import (
@@ -96,10 +97,25 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
     elif len(rows) < _ROWS_PER_STATEMENT:
         _insert_in_postgresql(connection, table, rows, "")
     else:
-        driver: Any = connection.connection.driver_connection
-        with driver.cursor() as cursor, cursor.copy(f"COPY {_target(table)} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        _copy(connection.connection.driver_connection, _target(table), rows)
+
+
+def insert_columns(connection: Connection, table: Table, columns: Sequence[Sequence[Any]]) -> None:
+    """As `insert_rows`, and quicker for a large batch: a column that is all None, as many are, is left out."""
+    count = len(columns[0]) if columns else 0
+    if count < _ROWS_PER_STATEMENT:
+        return insert_rows(connection, table, list(zip(*columns, strict=True)))
+    nones = [column.count(None) for column in columns]
+    kept = [place for place, absent in enumerate(nones) if absent < count]
+    target = _target(table, tuple(kept))
+    driver: Any = connection.connection.driver_connection
+    if not is_sqlite(connection):
+        return _copy(driver, target, zip(*(columns[place] for place in kept), strict=True))
+    filled = (
+        [_SQLITE_NULL if each is None else each for each in columns[place]] if nones[place] else columns[place]
+        for place in kept
+    )
+    return _execute_in_steps(driver, target, len(kept), list(chain.from_iterable(zip(*filled, strict=True))), "")
 
 
 def upsert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], add: Sequence[str] = ()) -> None:
@@ -118,25 +134,34 @@ def _on_conflict(table: Table, add: tuple[str, ...]) -> str:
 
 
 @lru_cache
-def _target(table: Table) -> str:
-    names = ", ".join(f'"{column.name}"' for column in table.columns)
-    return f"{table.name} ({names})"
+def _target(table: Table, places: tuple[int, ...] | None = None) -> str:
+    names = (f'"{column.name}"' for place, column in enumerate(table.columns) if places is None or place in places)
+    return f"{table.name} ({', '.join(names)})"
 
 
 def _insert_in_sqlite(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:
+    values = [_SQLITE_NULL if value is None else value for row in rows for value in row]
+    _execute_in_steps(connection.connection.driver_connection, _target(table), len(table.columns), values, ending)
+
+
+def _execute_in_steps(driver: Any, target: str, width: int, values: list[Any], ending: str) -> None:
     # Many rows a statement: sqlite3 gives up the interpreter at each one, and a busy thread is slow to hand it back.
-    driver: Any = connection.connection.driver_connection
-    step = min(_ROWS_PER_STATEMENT, driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(table.columns))
-    for start in range(0, len(rows), step):
-        some = rows[start : start + step]
-        values = [_SQLITE_NULL if value is None else value for row in some for value in row]
-        driver.execute(_values_statement(table, len(some), ending), values)
+    step = width * min(_ROWS_PER_STATEMENT, driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width)
+    for start in range(0, len(values), step):
+        some = values[start : start + step]
+        driver.execute(_values_statement(target, width, len(some) // width, ending), some)
 
 
 @lru_cache(maxsize=256)
-def _values_statement(table: Table, rows: int, ending: str) -> str:
-    marks = f"({','.join('?' * len(table.columns))})"
-    return f"INSERT INTO {_target(table)} VALUES {','.join([marks] * rows)}{ending}"
+def _values_statement(target: str, width: int, rows: int, ending: str) -> str:
+    marks = f"({','.join('?' * width)})"
+    return f"INSERT INTO {target} VALUES {','.join([marks] * rows)}{ending}"
+
+
+def _copy(driver: Any, target: str, rows: Iterable[Sequence[Any]]) -> None:
+    with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def _insert_in_postgresql(connection: Connection, table: Table, rows: Sequence[Sequence[Any]], ending: str) -> None:

@@ -54,6 +54,14 @@ def to_row(record: Record) -> Record:
     return Record._make(values)
 
 
+def to_columns(records: Sequence[Record]) -> list[Sequence[Any]]:
+    """What `to_row` gives, a field at a time, for at least one record."""
+    columns: list[Sequence[Any]] = list(zip(*records, strict=True))
+    for position, store, _ in _CONVERTED:
+        columns[position] = [None if value is None else store(value) for value in columns[position]]
+    return columns
+
+
 def from_row(row: Sequence[Any]) -> Record:
     """Columns after the record's are left out."""
     values = list(row[: len(FIELDS)])

@@ -28,15 +28,16 @@ _background = threading.BoundedSemaphore(8)
 
 
 def read_rows(database: Database, pages: Callable[[Connection], Iterator[Page]]) -> Iterator[Sequence[Any]]:
-    """The rows of all pages, from one transaction. Every page but the last has ROWS_PER_PAGE rows."""
+    """The rows of all pages, from one transaction."""
     with closing(_in_one_transaction(database, pages)) as source:
-        first = next(source, ())
-        if len(first) < ROWS_PER_PAGE:
+        first, second = next(source, ()), next(source, ())
+        if not second:
             source.close()
             yield from first
             return
         with closing(_Spool(source)) as spool:
             yield from first
+            yield from second
             while page := spool.next_page():
                 yield from page
 

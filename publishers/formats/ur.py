@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import Any
 
 from guacs.protocol.errors import InvalidValue, quoted
-from guacs.protocol.record import FIELD, Record
+from guacs.protocol.record import FIELD, Field, Record
 from guacs.protocol.wire.markup import Element
 from guacs.tabular.record_ur import EXTENSION, RECORD_ID
 from publishers.formats import spellings
@@ -144,6 +144,16 @@ def _plain(name: str) -> str:
     return name.rpartition("}")[2].lower()
 
 
+@lru_cache(maxsize=1024)
+def _meaning(tag: str, *items: tuple[str, str]) -> tuple[Field | None, dict[str, str]]:
+    """The field that such an element gives as it stands, if any, and its attributes by their plain names."""
+    name, attributes = _plain(tag), {_plain(key): value for key, value in items}
+    label = (attributes.get("type") or attributes.get("description", "")).lower()
+    if name == "servicelevel" and not label:  # one with a type is a benchmark
+        return FIELD["Qos"], attributes
+    return FIELD.get(_FIELD_OF.get(name) or _FIELD_OF.get(f"{name} {label}", "")), attributes
+
+
 def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
     """The fields that the record gives, and the text of its other elements."""
     values: dict[str, Any] = {}
@@ -151,17 +161,16 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
     cpu: dict[str, float] = {}
     hosts: list[str] = []
     for element in _leaves(record):
-        name, text = _plain(str(element.tag)), element.text or ""
-        attributes = {_plain(key): value for key, value in element.items()}
-        if name == "recordidentity":
-            text = attributes.get("recordid", "")
-        if not text.strip():
+        tag, text = element.tag, element.text
+        if (name := _plain(tag)) == "recordidentity":
+            text = next((value for key, value in reversed(element.items()) if _plain(key) == "recordid"), "")
+            field, attributes = None, {}
+        else:
+            field, attributes = _meaning(tag, *element.items())
+        if not text or text.isspace():
             continue
-        label = (attributes.get("type") or attributes.get("description", "")).lower()
-        if field := _FIELD_OF.get(name) or _FIELD_OF.get(f"{name} {label}"):
-            values.setdefault(field, FIELD[field].parse(text))
-        elif name == "servicelevel" and not label:  # one with a type is a benchmark
-            values.setdefault("Qos", FIELD["Qos"].parse(text))
+        if field:
+            values.setdefault(field.name, field.parse(text))
         elif name == "cpuduration":
             cpu[attributes.get("usagetype", "all")] = FIELD["CpuTime"].parse(text)
         elif name == "host":
@@ -179,7 +188,7 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
     return values, others
 
 
-def _leaves(record: Element) -> list[Element]:
+def _leaves(record: Element) -> list[Any]:
     """Other extensions are left shut: a file transfer has a StartTime of its own."""
     leaves: list[Element] = []
     for child in record.iterchildren("*"):

@@ -7,9 +7,10 @@ from itertools import accumulate, groupby, takewhile
 from typing import Any
 
 from guacs.protocol.client import Client
-from guacs.protocol.errors import AccessDenied, InvalidEvent, InvalidValue, ServiceFault, ServiceUnavailable
+from guacs.protocol.errors import AccessDenied, GuacsError, InvalidEvent, InvalidValue, ServiceFault, ServiceUnavailable
 from guacs.protocol.events import Checkpoint, Event, Reading, Receipt, Topic
 from guacs.protocol.executions import Execution
+from guacs.protocol.wire.events_json import events_body
 from guacs.protocol.wire.executions import entry_xml, read_execution
 from guacs.protocol.wire.markup import local_name, parse, tag
 from guacs.protocol.wire.namespaces import GUACS
@@ -19,6 +20,7 @@ from publishers.report import Report
 
 MAX_EVENTS = 10_000
 MAX_CHARACTERS = 3 << 20  # at up to four bytes each, within the service's 16 MiB
+_BACKLOG = 200  # events at once. Fewer are live, and go as SetResourceProperties.
 _FIRST_PAUSE, _MAX_PAUSE = 0.05, 2.0
 _REMINDER_SECONDS = 300
 _TOO_LARGE = ("LimitExceededFault", "SetResourcePropertyRequestFailedFault")  # in bytes, and in events
@@ -67,7 +69,7 @@ class Sender:
         self._notify, self._patience, self._reading = notify, patience, reading
         self.checkpoint: Checkpoint | None = None
         self._max_characters = MAX_CHARACTERS  # until the site shows a lower limit
-        self._knows_checkpoints = True
+        self._knows_checkpoints = self._has_api = True
         self._total = report.receipt = Receipt()
 
     def send(self, events: Sequence[Entry]) -> dict[int, str]:
@@ -90,7 +92,24 @@ class Sender:
                 raise
             self._knows_checkpoints = False  # a site that has yet to upgrade
 
+    def _send_backlog(self, events: Sequence[Any]) -> bool:
+        """As JSON, which costs both sides less. Whatever goes wrong is left to SOAP, which waits, splits and sifts."""
+        if not (self._has_api and _BACKLOG <= len(events) <= MAX_EVENTS and isinstance(events[0], Event)):
+            return False
+        try:
+            body = events_body(events, notify=self._notify, reading=self._reading, checkpoint=self.checkpoint)
+            if len(body) > 4 * self._max_characters:
+                return False
+            receipt = self._client.post_events(body, self.checkpoint)
+        except GuacsError as error:
+            self._has_api = not (isinstance(error, ServiceFault) and error.kind == "NoApi")
+            return False
+        self._note(receipt)
+        return True
+
     def _send_alike(self, events: Sequence[Entry]) -> dict[int, str]:
+        if self._send_backlog(events):
+            return {}
         texts = list(map(to_xml, events))  # a request is limited by their length
         refused: dict[int, str] = {}
         done, window = 0, MAX_EVENTS
@@ -138,10 +157,8 @@ class Sender:
                 pause = min(1.5 * pause, _MAX_PAUSE)
         if away_since is not None:
             self._report.say("the service is back; carrying on")
-            self._knows_checkpoints = True
-        self._count(receipt)
-        if self.checkpoint and self.checkpoint.is_lost:
-            raise Restored
+            self._knows_checkpoints = self._has_api = True
+        self._note(receipt)
 
     def _call(self, events: Sequence[Any], texts: Sequence[str]) -> Receipt:
         if not (events and isinstance(events[0], Execution)):
@@ -155,6 +172,8 @@ class Sender:
             self._report.say_once(f"warning: the jobs' steps are not recorded: {error}")
         return Receipt()
 
-    def _count(self, receipt: Receipt) -> None:
+    def _note(self, receipt: Receipt) -> None:
         for name, count in vars(receipt).items():
             setattr(self._total, name, getattr(self._total, name) + count)
+        if self.checkpoint and self.checkpoint.is_lost:
+            raise Restored

@@ -51,8 +51,7 @@ def read_lines(
             position.ends_in_returns = bool(_ENDS_IN_RETURN.match(data))
         whole = data[: data.rfind(b"\r" if position.ends_in_returns else b"\n") + 1]
         if whole:
-            position.line += _parse(whole, position, parser)
-            position.advance(whole)
+            yield from _in_pieces(whole, position, parser)
         elif not data.strip(b"\0"):
             position.advance(whole := data)
         elif len(data) > MAX_ENTRY:
@@ -64,7 +63,19 @@ def read_lines(
         parser.finish(position.line + 1 + (_parse(rest, position, parser) if rest else 0))
 
 
-def _parse(data: bytes, position: Position, parser: LineParser) -> int:
+def _in_pieces(data: bytes, position: Position, parser: LineParser) -> Iterator[None]:
+    """Whole lines, with a pause wherever they have made the batch heavy."""
+    while True:
+        count = _parse(data, position, parser, may_pause=True)
+        rest = data.split(b"\r" if position.ends_in_returns else b"\n", count)[-1] if parser.batch.is_heavy else b""
+        position.line += count
+        position.advance(data[: len(data) - len(rest)])
+        if not (data := rest):
+            return
+        yield
+
+
+def _parse(data: bytes, position: Position, parser: LineParser, *, may_pause: bool = False) -> int:
     text = decoded(data, at_start=not position.offset)
     ending = "\r" if position.ends_in_returns else "\n"
     if parser.only_utf_8 and "\ufffd" in text and not position.overlong:
@@ -78,8 +89,7 @@ def _parse(data: bytes, position: Position, parser: LineParser) -> int:
         lines = [line.lstrip("\0") for line in lines]
     if position.overlong:
         lines[0], position.overlong = "", False
-    parser.lines(lines, position.line + 1)
-    return len(lines)
+    return parser.lines(lines, position.line + 1, may_pause=may_pause)
 
 
 def _pass_over(data: bytes, position: Position, parser: LineParser) -> None:
@@ -115,7 +125,7 @@ def read_elements(stream: IO[bytes], names: tuple[str, ...], parser: Parser) -> 
             for done in (element, *element.iterancestors()):
                 while (parent := done.getparent()) is not None and done.getprevious() is not None:
                     del parent[0]
-            if not count % _ITEMS_PER_PAUSE:
+            if parser.batch.is_heavy or not count % _ITEMS_PER_PAUSE:
                 yield
     except etree.XMLSyntaxError as error:
         raise CutShort(f"the XML is not well-formed: {error.msg}") from None
@@ -129,7 +139,7 @@ def read_members(text: IO[str], key: str, parser: Parser) -> Iterator[None]:
     try:
         for count, (member, line) in enumerate(members(text, key)):
             parser.item(member, line)
-            if not count % _ITEMS_PER_PAUSE:
+            if parser.batch.is_heavy or not count % _ITEMS_PER_PAUSE:
                 yield
     except BadJson as error:
         raise CutShort(str(error)) from None

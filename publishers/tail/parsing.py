@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress, count
 from typing import Any
 
 from lxml import etree
@@ -27,6 +28,7 @@ MAX_ENTRY = 2 << 20
 TOO_LONG = f"is longer than the limit of {MAX_ENTRY >> 20} MiB"
 _MAX_OPTIONAL_LINES = 200  # after which an entry that claims to go on is taken to be broken
 _MAX_BLOCK_LINES = 5000
+_HEAVY = 2 << 20  # characters of hosts in a batch. A short line may name thousands.
 
 Origin = tuple[str, int]  # a file's name and a line in it; line 0 is the whole file
 
@@ -54,6 +56,8 @@ class Batch:
     rejections: list[Rejection] = field(default_factory=list)
     ignored: int = 0
     executions: list[Execution] = field(default_factory=list)
+    _weight: int = 0
+    is_heavy: bool = False
 
     def add(self, events: Iterable[Event], origin: Origin) -> None:
         if isinstance(events, HeldEvents):
@@ -61,6 +65,9 @@ class Batch:
         for event in events:
             self.events.append(event)
             self.origins.append(origin)
+            if hosts := event.record.exec_host:
+                self._weight += len(hosts)
+                self.is_heavy = self._weight > _HEAVY
 
 
 class Parser:
@@ -128,8 +135,32 @@ class LineParser(Parser):
         self._has_free_text = self.input.has_free_text
         self._unfinished = unfinished
 
-    def lines(self, lines: list[str], first_number: int) -> None:
-        unfinished, item, plain = self._unfinished, self.item, self._ends is None
+    def lines(self, lines: list[str], first_number: int, *, may_pause: bool = False) -> int:
+        """How many it took. If it `may_pause`, it stops once the batch is heavy."""
+        if self._ends is None:
+            return self._one_by_one(lines, first_number, may_pause)
+        done = 0
+        for end in compress(count(1), map(self._ends, lines)):
+            if not self._at_once(lines[done:end], first_number + done):
+                self._one_by_one(lines[done:end], first_number + done, False)
+            done = end
+            if self.batch.is_heavy and may_pause:
+                return done
+        return done + self._one_by_one(lines[done:], first_number + done, may_pause)
+
+    def _at_once(self, entry: list[str], first: int) -> bool:
+        """Takes the usual entry, which is whole and has nothing odd about it."""
+        text = "\n".join(entry)
+        if self._unfinished or "\r" in text or len(entry) > _MAX_BLOCK_LINES or not entry[0].strip():
+            return False
+        if self._begins and any(map(self._begins, entry[1:])):
+            return False
+        if not self.item(text, first):
+            self._unfinished.extend(entry)
+        return True
+
+    def _one_by_one(self, lines: list[str], first_number: int, may_pause: bool) -> int:
+        unfinished, item, plain, batch = self._unfinished, self.item, self._ends is None, self.batch
         for number, line in enumerate(lines, first_number):
             if unfinished:
                 self._go_on(line, number)
@@ -139,6 +170,9 @@ class LineParser(Parser):
                 self._go_on(line, number)
             elif not item(line.removesuffix("\r"), number):
                 unfinished.append(line)
+            if batch.is_heavy and may_pause:
+                return number - first_number + 1
+        return len(lines)
 
     def finish(self, next_number: int) -> None:
         """No more lines will come."""
@@ -184,10 +218,10 @@ class LineParser(Parser):
     def _offer_again(self, entry: list[str], first: int) -> int:
         """How many of the lines the format took."""
         try:
-            for count in range(1, len(entry) + 1):
-                self.file.following = entry[count:]
-                if self.item("\n".join(entry[:count]).removesuffix("\r"), first):
-                    return count
+            for taken in range(1, len(entry) + 1):
+                self.file.following = entry[taken:]
+                if self.item("\n".join(entry[:taken]).removesuffix("\r"), first):
+                    return taken
             return 0
         finally:
             self.file.following = None

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
+from guacs.protocol.errors import GuacsError
 from guacs.protocol.record import FIELD, Record
 from publishers.formats.base import JsonList, Lines, LogFile, Rows, UnreadableFile, XmlElements
 from publishers.log import Log, is_stream
@@ -27,6 +28,7 @@ from publishers.tail.spooling import spooled_pipe
 _SOURCE = FIELD["Source"].position
 _HEAD_BYTES = 1 << 16
 _BATCH_SIZE = 4000
+_MAX_FILES = 1_000_000
 _WRITING_SECONDS = 3  # a file that changed this recently may be half copied or half written
 _ENDED_SECONDS = 60  # after which a last line with no line ending is taken as it is
 
@@ -70,7 +72,8 @@ class Reader:
         self._mappings.refresh()
         for _ in self._read_files() if self._log.paths else self._poll():
             batch, executions = self._batch, self.format.executions or ()
-            if len(batch.events) + len(executions) + len(batch.rejections) + batch.ignored // 10 >= _BATCH_SIZE:
+            size = len(batch.events) + len(executions) + len(batch.rejections) + batch.ignored // 10
+            if size >= _BATCH_SIZE or batch.is_heavy:
                 yield self._take_batch()
         yield self._flush()
 
@@ -126,6 +129,8 @@ class Reader:
             for path in self._log.paths:
                 for each in self._find(path, spools):
                     found.setdefault(os.path.normpath(each.path), each)
+                    if len(found) > _MAX_FILES:
+                        raise GuacsError(f"{path} has over {_MAX_FILES:,} logs, the limit; move published ones away")
             files = [*found.values(), *self._elsewhere(found.values())]
             self._newest.clear()
             self._lost.note_blank(self._blank_logs(files))

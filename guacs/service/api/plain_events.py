@@ -23,12 +23,21 @@ _TIMES = list[Annotated[datetime, msgspec.Meta(tz=True)] | None]
 
 
 def _texts(field: Field, column: Column) -> Iterable[Any]:
-    parsed = {text: read_text(field, text) for text in set(column) if text}
-    return map(parsed.get, column)
+    texts = set(column) - {None}
+    if not field.kind.choices and _are_clean(texts, field.kind.longest):
+        return column
+    return map({text: read_text(field, text) for text in texts if text}.get, column)
+
+
+def _are_clean(texts: set[str], longest: int) -> bool:
+    """Whether each is one word that its field would take as it is."""
+    joined = "".join(texts)
+    return "" not in texts and " " not in joined and joined.isprintable() and max(map(len, texts)) <= longest
 
 
 def _amounts(field: Field, column: Column) -> Iterable[Any]:
-    return _texts(field, [None if amount is None else str(amount) for amount in column])
+    texts = [None if amount is None else str(amount) for amount in column]
+    return map({text: read_text(field, text) for text in set(texts) if text}.get, texts)
 
 
 def _in_range(field: Field, column: Column) -> Column:

@@ -14,6 +14,7 @@ from guacs.protocol.view import View
 from guacs.store.database import Database
 from guacs.store.dialects import is_sqlite
 from guacs.store.history.runs import RECORD_COLUMNS
+from guacs.store.paging import MAX_CHARACTERS, characters_in, read_page
 from guacs.store.rows import from_json, from_row, from_seconds, to_row
 from guacs.store.tables import changes, history, site
 
@@ -25,6 +26,7 @@ _PRUNE_STEP = 100_000
 _IDS_PER_STATEMENT = 900
 
 _ENTRIES = select(*RECORD_COLUMNS, *changes.c).outerjoin_from(changes, history, changes.c.id == history.c.id)
+_NEW_AND_OLD = (-2, -1)  # their places in those rows
 _TO_NOTIFY = (
     _ENTRIES.where(changes.c.id > bindparam("after"), changes.c.id <= bindparam("last"), changes.c.notify)
     .order_by(changes.c.id)
@@ -88,9 +90,9 @@ def retractions(database: Database) -> tuple[int, ...]:
 def to_notify(database: Database, after: int) -> Page:
     with database.read() as connection:
         last = head(connection)
-        rows = connection.execute(_TO_NOTIFY, {"after": after, "last": last}).all()
+        rows, is_cut = read_page(connection, _TO_NOTIFY, {"after": after, "last": last}, _NEW_AND_OLD)
     entries = [_entry(row) for row in rows]
-    return Page(after, entries, entries[-1].id if len(entries) == PAGE else max(last, after))
+    return Page(after, entries, entries[-1].id if is_cut or len(entries) == PAGE else max(last, after))
 
 
 def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntry]:
@@ -99,7 +101,8 @@ def newest_first(database: Database, topic: str, since: int) -> Iterator[LogEntr
     while True:
         with database.read() as connection:
             page = _ENTRIES.where(changes.c.topic == topic, changes.c.notify, changes.c.time >= since, *before)
-            rows = connection.execute(page.order_by(changes.c.id.desc()).limit(PAGE if before else 10)).all()
+            page = page.order_by(changes.c.id.desc()).limit(PAGE if before else 10)
+            rows, _ = read_page(connection, page, also=_NEW_AND_OLD)
             entries = [_entry(row) for row in rows if row.job_id or row.old or topic not in END_TOPICS]
             entries = [each for each in entries if not _corrects_a_deleted_run(connection, each)]
         if not rows:
@@ -119,21 +122,23 @@ def _corrects_a_deleted_run(connection: Connection, entry: LogEntry) -> bool:
 def history_changes(database: Database, view: View, cursor: Cursor, limit: int) -> tuple[list[Change], Cursor, bool]:
     """Up to `limit` changes that the view shows, the cursor that they reach, and whether there are more."""
     found: list[Change] = []
+    characters = 0
     while True:
         with database.read() as connection:
             page = _ENTRIES.where(changes.c.id > cursor.after, changes.c.topic.in_(END_TOPICS))
-            rows = connection.execute(page.order_by(changes.c.id).limit(PAGE)).all()
+            rows, is_cut = read_page(connection, page.order_by(changes.c.id).limit(PAGE), also=_NEW_AND_OLD)
         for row in rows:
             entry = _entry(row)
             if entry.id <= cursor.began:
                 entry = entry._replace(whole_new=from_row(row) if row.job_id else None, whole_old=None)
             seen: Any = entry.through(view)
-            if seen and len(found) == limit:
+            if seen and (len(found) == limit or characters > MAX_CHARACTERS):
                 return found, cursor, True
             if seen:
                 found.append(Change(*seen))
+                characters += characters_in(seen)
             cursor = Cursor(entry.id, cursor.began)
-        if len(rows) < PAGE:
+        if len(rows) < PAGE and not is_cut:
             return found, cursor, False
 
 

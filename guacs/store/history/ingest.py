@@ -15,13 +15,13 @@ from guacs.protocol.runs import OpenRun
 from guacs.store.bank import late, refunds
 from guacs.store.bank import tables as bank_tables
 from guacs.store.database import Database
-from guacs.store.dialects import among, insert_rows, is_sqlite, one_of, upsert_rows
+from guacs.store.dialects import among, insert_columns, is_sqlite, one_of, upsert_rows
 from guacs.store.history import rewrites, sources
 from guacs.store.history.aliases import Aliases, anonymised
 from guacs.store.history.changelog import LogEntry, Page
 from guacs.store.history.edits import Edits, Pricing, StoredRun, open_key
 from guacs.store.history.runs import RECORD_COLUMNS
-from guacs.store.rows import from_json, from_row, to_json, to_row, to_seconds
+from guacs.store.rows import from_json, from_row, to_columns, to_json, to_row, to_seconds
 from guacs.store.tables import changes, history, open_runs, site
 
 # Keeps sums of milliseconds far inside 64 bits
@@ -178,25 +178,29 @@ def _queries(sqlite: bool) -> tuple[Select[Any], Select[Any]]:
 
 
 def _save_runs(connection: Connection, edits: Edits) -> None:
-    added: list[tuple[Any, ...]] = []
-    corrected: list[tuple[Any, ...]] = []
-    removed, frozen = [], []
-    for run in (*edits.changed_runs.values(), *edits.deleted_runs):
-        if run.stored:
-            removed.append(to_row(run.stored))
-            frozen.append({"run": run.id, "value": to_json(run.stored)})
-    rows = [to_row(run.record) for run in edits.changed_runs.values()]
-    for run, row in zip(edits.changed_runs.values(), rows, strict=True):
-        notes = run.priced, run.zone and run.zone.key, run.closed_by_hand or None
-        (corrected if run.stored else added).append((run.id, *row, *notes))
-    if frozen:
-        connection.execute(_FREEZE, frozen)
+    added = [run for run in edits.changed_runs.values() if not run.stored]
+    corrected = [run for run in edits.changed_runs.values() if run.stored]
+    stored = [(run.id, run.stored) for run in (*corrected, *edits.deleted_runs) if run.stored]
+    if stored:
+        connection.execute(_FREEZE, [{"run": run_id, "value": to_json(record)} for run_id, record in stored])
     # One run may take the times that another had, so those that move leave the unique index first.
-    moved = [run for run in edits.changed_runs.values() if run.stored and key_of(run.stored) != key_of(run.record)]
+    moved = [run for run in corrected if run.stored and key_of(run.stored) != key_of(run.record)]
     if gone := [run.id for run in (*edits.deleted_runs, *moved)]:
         connection.execute(delete(history).where(among(connection, history.c.id, gone)))
-    insert_rows(connection, history, added)
-    upsert_rows(connection, history, corrected)
+    if added:
+        insert_columns(connection, history, _columns_of(added))
+    if corrected:
+        upsert_rows(connection, history, list(zip(*_columns_of(corrected), strict=True)))
+
+
+def _columns_of(runs: list[StoredRun]) -> list[Sequence[Any]]:
+    return [
+        [run.id for run in runs],
+        *to_columns([run.record for run in runs]),
+        [run.priced for run in runs],
+        [run.zone and run.zone.key for run in runs],
+        [run.closed_by_hand or None for run in runs],
+    ]
 
 
 def _save_log(connection: Connection, edits: Edits, notify: bool) -> None:
@@ -208,7 +212,7 @@ def _save_log(connection: Connection, edits: Edits, notify: bool) -> None:
         elif notify or entry.topic in _END_TOPICS:
             new, old = (side and to_json(side) for side in (entry.new, entry.old))
             rows.append((entry.id, entry.topic, now, notify and new is not None, new, old))
-    insert_rows(connection, changes, rows)
+    insert_columns(connection, changes, list(zip(*rows, strict=True)))
     connection.execute(_ADVANCE, {"last": edits.last_change})
 
 

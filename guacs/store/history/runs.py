@@ -1,12 +1,14 @@
 """Read finished runs."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from guacs.protocol.record import FIELDS, Record
 from guacs.store.database import Database
+from guacs.store.paging import MAX_CHARACTERS, characters_in, read_page
 from guacs.store.plans.projection import Projection
 from guacs.store.plans.scope import Scope
 from guacs.store.rows import from_row
@@ -37,12 +39,19 @@ def records(
 def records_after(
     database: Database, scope: Scope, start: Place | None, limit: int, *, newest_first: bool = False
 ) -> tuple[list[Record], Place | None]:
-    """The next records and, if more follow, the last one's place."""
+    """The next records, fewer where their text is long, and, if more follow, the last one's place."""
+    shown: list[Record] = []
+    characters, last = 0, None
     with database.read() as connection:
-        rows: list[Any] = [row for page in _pages(connection, scope, newest_first, 0, limit + 1, start) for row in page]
-    shown = [record for row in rows[:limit] if (record := scope.view.cut(from_row(row))) is not None]
-    last = rows[limit - 1] if rows[limit:] else None
-    return shown, last and Place(last.end_time, last.job_id, last.id)
+        rows: Iterator[Any] = chain.from_iterable(_pages(connection, scope, newest_first, 0, limit + 1, start))
+        for count, row in enumerate(rows):
+            if last and (count == limit or characters > MAX_CHARACTERS):
+                return shown, Place(last.end_time, last.job_id, last.id)
+            last = row
+            if (record := scope.view.cut(from_row(row))) is not None:
+                shown.append(record)
+                characters += characters_in([record])  # only what the caller sees may decide where a page ends
+    return shown, None
 
 
 def _pages(
@@ -54,11 +63,11 @@ def _pages(
     while limit is None or limit > 0:
         size = ROWS_PER_PAGE if limit is None else min(ROWS_PER_PAGE, limit)
         page = select(*RECORD_COLUMNS, history.c.id).where(*after, *conditions).order_by(*order)
-        rows = connection.execute(page.limit(size).offset(offset)).all()
+        rows, is_cut = read_page(connection, page.limit(size).offset(offset))
         yield rows
-        if len(rows) < size:
+        if len(rows) < size and not is_cut:
             return
-        offset, limit = 0, None if limit is None else limit - size
+        offset, limit = 0, None if limit is None else limit - len(rows)
         after = _beyond(rows[-1], newest_first)
 
 

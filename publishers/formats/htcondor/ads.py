@@ -14,8 +14,8 @@ dates, the times and the ids of routed jobs. So each is held against those that 
 """
 
 import re
-from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ from publishers.formats.spellings import KIB, MIB, Outcome, clipped, epoch_time,
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
 _ON_ACCESS_POINT = (7, 12)  # the scheduler and local universes
 _CLOCK_SLACK = 60
+_REMEMBERED_LINES, _SHORT_LINE = 8192, 256
 _BANNER = re.compile(r"\*\*\* (?:([A-Z]+) )?(?:(?=.*RunInstanceId).*CurrentTime ?= ?(\d{1,18}))?")
 _ESCAPE = re.compile(r'\\(["\\])')
 HOLD_OUTCOMES = {34: spellings.OUT_OF_MEMORY, 46: spellings.TIMED_OUT, 47: spellings.TIMED_OUT}
@@ -47,8 +48,7 @@ class Ad:
     @classmethod
     def from_text(cls, text: str) -> Self:
         lines = text.split("\n")
-        values = {name.lower(): value for name, _, value in (line.partition(" = ") for line in lines)}
-        return cls(values, lines[-1] if lines[-1].startswith("***") else "")
+        return cls(dict(map(_ATTRIBUTES.__getitem__, lines)), lines[-1] if lines[-1].startswith("***") else "")
 
     @classmethod
     def from_json(cls, values: Any) -> Self:
@@ -58,17 +58,18 @@ class Ad:
 
     def text(self, *names: str) -> str | None:
         for name in names:
-            value = self._values.get(name, "").strip()
-            if len(value) > 2 and value[0] == value[-1] == '"':
-                return _ESCAPE.sub(r"\1", value[1:-1])
+            if (value := self._values.get(name)) and len(value := value.strip()) > 2 and value[0] == value[-1] == '"':
+                return _ESCAPE.sub(r"\1", value[1:-1]) if "\\" in value else value[1:-1]
         return None
 
     def amount(self, *names: str) -> float | None:
         """The first that is a number."""
         for name in names:
             if name in self._values:
-                with suppress(InvalidValue):
+                try:
                     return number(self._values[name], name)
+                except InvalidValue:
+                    continue
         return None
 
     def count(self, *names: str, unit: int = 1) -> int | None:
@@ -77,6 +78,27 @@ class Ad:
 
     def is_true(self, name: str) -> bool:
         return self._values.get(name, "").strip().lower() in ("true", "1")
+
+
+class _Attributes(dict[str, tuple[str, str]]):
+    """Lines, taken apart. Most recur from one ad to the next."""
+
+    def __missing__(self, line: str) -> tuple[str, str]:
+        name, _, value = line.partition(" = ")
+        if len(self) >= _REMEMBERED_LINES:
+            self.clear()
+        pair = name.lower(), value
+        if len(line) <= _SHORT_LINE:
+            self[line] = pair
+        return pair
+
+
+_ATTRIBUTES = _Attributes()
+
+
+@lru_cache(maxsize=256)
+def _base_name(path: str) -> str:
+    return PurePosixPath(path).name
 
 
 def _as_written(value: Any) -> str:
@@ -175,7 +197,7 @@ def _record(
     return Record(
         job_id=job_id,
         job_name=clipped(
-            ad.text("dagnodename", "jobbatchname", "jobdescription") or (program and PurePosixPath(program).name),
+            ad.text("dagnodename", "jobbatchname", "jobdescription") or (program and _base_name(program)),
             "JobName",
         ),
         user_name=user,

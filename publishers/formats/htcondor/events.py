@@ -14,6 +14,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
+import msgspec
+
 from guacs.protocol.errors import InvalidValue
 from guacs.protocol.events import Event
 from publishers.formats import spellings
@@ -50,9 +52,11 @@ _RESOURCE = re.compile(r"^\s+(Cpus|Gpus|Disk|Memory|TimeSlotBusy)\b[^:\n]*:([ \t
 _HOLD_CODE = re.compile(r"\n[ \t]*Code (\d{1,18}) Subcode")
 _SIZES = ("processors", "gpus", "requested_memory")
 _CLOCK_UNITS = (86400, 3600, 60, 1) * 2
+_MAX_JOBS = 500_000
 _REASON_FOLLOWS_WITHIN = 10  # seconds from an eviction to the removal or hold that caused it
 
 Job = dict[str, Any]  # "job" holds fields that outlast a run, and "run" those of the run under way; both are frozen
+_PACKED = msgspec.json.Decoder(Job)
 
 
 class EventLogs(Format):
@@ -68,14 +72,16 @@ class EventLogs(Format):
         job_id, time = f"{int(cluster)}.{int(process)}", _time(head, file).timestamp()
         evicted = self.recall("evicted", job_id, forget=True)
         events = self._evictions_before(time - _REASON_FOLLOWS_WITHIN)
-        job: Job = self.recall("jobs", job_id, forget=True) or {"job": {"job_id": job_id}}
+        job = _unpacked(self.recall("jobs", job_id, forget=True) or {"job": {"job_id": job_id}})
         if evicted and kind in (_ABORTED, _HELD) and time - evicted["end_time"] <= _REASON_FOLLOWS_WITHIN:
             events += _ended(evicted, spellings.CANCELLED if kind == _ABORTED else _hold_outcome(entry))
         else:
             events += ended(thawed(evicted)) if evicted else []
             events += self._apply(kind, job, entry, time)
         if kind not in (_TERMINATED, _ABORTED):
-            self.remember("jobs", job_id, job, most=100_000)
+            if len(self.state.get("jobs", ())) == _MAX_JOBS:
+                self.warn(f"over {_MAX_JOBS:,} jobs have no end yet; the oldest will have only what their ends tell")
+            self.remember("jobs", job_id, msgspec.json.encode(job).decode(), most=_MAX_JOBS)
         return events
 
     def flush(self, now: datetime | None) -> Iterable[Event]:
@@ -120,6 +126,11 @@ class EventLogs(Format):
             outcomes = {_HELD: _hold_outcome(entry), _LOST: spellings.NODE_FAILED, _SHADOW_FAILED: spellings.FAILED}
             return _ended(_closed(job, "", time) | (_traffic(entry) if kind == _SHADOW_FAILED else {}), outcomes[kind])
         return []
+
+
+def _unpacked(job: Job | str) -> Job:
+    """A job waits as JSON, in a quarter of the memory. A saved state may also hold it as it is."""
+    return _PACKED.decode(job) if isinstance(job, str) else job
 
 
 def _time(head: re.Match[str], file: LogFile) -> datetime:
