@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -13,8 +14,10 @@ from guacs.protocol.executions import Execution
 from guacs.protocol.record import FIELDS
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.store import database as database_module
+from guacs.store.bank.tables import expired_usage
 from guacs.store.copying import tables
 from guacs.store.database import Database
+from guacs.store.dialects import insert_rows
 from guacs.store.history import changelog, erasure
 from tests.operations.offline import OfflineSite
 from tests.support.records import COMPLETE, at, ended, event
@@ -42,6 +45,7 @@ def test_a_name_in_every_field_and_table_is_left_in_no_file(site):
     free = [f.attribute for f in FIELDS if f.kind.is_text and f.attribute not in ("source", "status", "end_reason")]
     fields = {**dict.fromkeys(free, "root.users.Xisto_1"), **XISTO}
     del fields["job_id"]
+    fields["charge"] = Decimal("0.333333")
     start = {**fields, "start_time": at(0)}
     events = [
         ended("7.xisto-laptop", **fields),
@@ -63,6 +67,11 @@ def test_a_name_in_every_field_and_table_is_left_in_no_file(site):
     site.subscribe("made for them", "partner", f'g:GridId="{GRID_ID}"', "http://partner.example/xisto")
     site.log_request("Xisto Prado", "")
     site.log_request("partner", f"Where: g:Queue='root.users.xisto' or g:GridId='{GRID_ID}'")
+    site.run("bank", "grant", fields["project_name"], "--core-hours", "1", "--since", "2026", "--until", "2027")
+    site.run("bank", "close", "2026-03", "--yes")
+    site.run("bank", "refund", "7.xisto-laptop", "--reason", "xisto asked")
+    with site.database() as database, database.write() as connection:
+        insert_rows(connection, expired_usage, [(fields["project_name"], "cluster", 0, 1, 1, "0", "0", "0")])
     assert set(site.places_naming("xisto")) >= erasure.ERASED_TABLES - {
         "sample_blocks",
         "pull_points",

@@ -32,7 +32,7 @@ def shell(script, folder):
     """Runs beside the examples, and stops what the script left in the background."""
     (folder / "examples").symlink_to(CHECKOUT / "examples")
     environment = {**os.environ, "TZ": "UTC", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    script = f"trap 'kill $(jobs -p) 2> /dev/null; wait' EXIT\n{script}"
+    script = f"trap 'kill $(jobs -p) 2> /dev/null || true; wait' EXIT\n{script}"
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

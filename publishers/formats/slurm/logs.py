@@ -168,7 +168,8 @@ class Slurm(Slurmctld):
         tracks_gpus = self._tracks_gpus(entry.cluster, asked, file)
         if asked.cpus not in (None, cpus) or asked.nodes not in (None, nodes):
             return Resources()
-        return asked._replace(gpus=0) if asked.gpus is None and entry.resources and tracks_gpus else asked
+        has_none = asked.gpus is None and entry.resources and "gres/gpu=" not in entry.resources
+        return asked._replace(gpus=0) if has_none and tracks_gpus else asked
 
     def _tracks_gpus(self, cluster: str, asked: Resources, file: LogFile) -> bool:
         """Slurm names a job's GPUs only where gres/gpu is in AccountingStorageTRES, as any one job with GPUs shows."""
