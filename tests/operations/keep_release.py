@@ -27,6 +27,16 @@ PUBLISH = ("publish", "slurm", "jobcomp.log", "--timezone", "UTC", "--state", "s
 PREDICT = ("forecast", "predict", "--model", "model", "--history", "history.csv", "--field", "RequestedTime=7200")
 # So that nothing expires as the sample grows old
 _FOR_EVER = "[notifications]\nbacklog_hours = 1_000_000\n[samples]\nraw_days = 30_000\nkeep_days = 30_000"
+_BOOKKEEPING = (
+    "cluster set example --cores 64 --hepscore 12.5",
+    "project set kinetics --unit Science/Chemistry --lead alice",
+    "bank grant kinetics --core-hours 1000 --since 2026 --until 3000",
+    "bank adjust kinetics --money -25 --reason Goodwill",
+    "bank close 2026-03 --yes",
+    "bank refund a --reason Outage",
+)
+_LISTS = ("cluster list", "project list", "bank log")
+_BILLS = ("statement 2026-03", "statement 2026-04", "balance")
 
 
 def keep():
@@ -47,10 +57,30 @@ def keep():
         facts = {"token": site.token(), "pull_point": point.rpartition("/")[2], "cursor": client.changes().cursor}
     facts["fields"] = len(FIELDS)
     site.log.unlink()
+    facts["books"] = keep_books(site, facts["token"])
+    guacs("database", "backup", "backup", "--site", "site")
+    shutil.make_archive(str(RELEASES / "backups" / version("guacs")), "zip", "backup")
+    shutil.rmtree("backup")
     guacs("forecast", "train", saved(Path("history.csv"), workload(2500)), "--model", "model")
     facts["arrival"] = datetime.now(UTC).isoformat(timespec="seconds")
     facts["forecast"] = guacs(*PREDICT, "--field", f"SubmitTime={facts['arrival']}", "--to", "json").stdout
     Path("facts.json").write_text(json.dumps(facts))
+
+
+def keep_books(site, token):
+    for change in _BOOKKEEPING:
+        guacs(*change.split(), "--site", "site")
+    with site:
+        printed = books(site, token)
+    site.log.unlink()
+    return printed
+
+
+def books(site, token):
+    """What the commands print of clusters, projects and the bank."""
+    local = [guacs(*command.split(), "--site", "site", "--to", "json") for command in _LISTS]
+    asked = [guacs(*command.split(), "--url", site.url, "--token", token, "--to", "json") for command in _BILLS]
+    return [[json.loads(line) for line in each.stdout.splitlines()] for each in local + asked]
 
 
 if __name__ == "__main__":

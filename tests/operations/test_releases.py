@@ -13,7 +13,7 @@ from guacs.protocol.monitoring import Monitoring
 from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.wire.notifications import read_notifications
-from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES
+from tests.operations.keep_release import PREDICT, PUBLISH, RELEASES, books
 from tests.publishers.logs import append, jobcomp
 from tests.support import reports
 from tests.support.needs import lightgbm
@@ -62,12 +62,28 @@ def test_a_site_and_its_publisher_carry_on(facts):
     guacs("policy", "test", "site")
 
 
-@pytest.mark.parametrize("kept", ["site", "backup"])
-def test_publishing_its_log_again_adds_no_record(facts, release, kept):
-    if kept == "backup":
+@pytest.fixture(params=["site", "backup"])
+def site_or_backup(request, facts, release):
+    if request.param == "backup":
         shutil.rmtree("site")
         shutil.unpack_archive(RELEASES / "backups" / release.name, "backup")
         guacs("database", "restore", "backup", "--site", "site")
+
+
+@pytest.mark.usefixtures("site_or_backup")
+def test_its_clusters_projects_and_bank_are_as_they_were(facts):
+    with Site(Path("site"), exists=True) as site:
+        now = books(site, facts["token"])
+    if "books" in facts:
+        for rows, before in zip(now, facts["books"], strict=True):
+            assert before
+            assert [{name: row[name] for name in old} for row, old in zip(rows, before, strict=True)] == before
+    else:
+        assert (now[0], now[2], now[-1]) == ([], [], [])  # no cluster, entry or grant
+
+
+@pytest.mark.usefixtures("site_or_backup")
+def test_publishing_its_log_again_adds_no_record(facts):
     with Site(Path("site"), exists=True) as site:
         client, access = site.client(token=facts["token"]), ("--url", site.url, "--token", facts["token"])
         before = [record[:FIELDS_OF_THE_FIRST_RELEASE] for record in client.records()]
