@@ -18,4 +18,5 @@ def main(names: tuple[str, ...], scale: float) -> None:
             click.echo(f"  {figure}")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -26,8 +26,8 @@ _CACHE = Path(gettempdir()) / f"guacs-histories-{os.getuid()}"
 _FILE = "guacs.db"
 _BATCH = 10_000
 # Longer than all of the traces together span, so that no repeat overlaps another
-_SHIFT = timedelta(days=20 * 365.25)
-_TIMES = [field.attribute for field in FIELDS if field.kind.name == "time"]
+SHIFT = timedelta(days=20 * 365.25)
+TIMES = [field.attribute for field in FIELDS if field.kind.name == "time"]
 
 
 def real_records(size: int, first_repeat: int = 0) -> Iterator[Record]:
@@ -36,7 +36,7 @@ def real_records(size: int, first_repeat: int = 0) -> Iterator[Record]:
     if not traces:
         raise click.ClickException(f"this benchmark needs the job traces in {SHARED / 'traces'}")
     endless = (
-        _moved(record, trace.name.partition(".swf")[0], repeat * _SHIFT)
+        _moved(record, trace.name.partition(".swf")[0], repeat * SHIFT)
         for repeat in count(first_repeat)
         for trace in traces
         for record in trace_records(trace)
@@ -45,7 +45,7 @@ def real_records(size: int, first_repeat: int = 0) -> Iterator[Record]:
 
 
 def _moved(record: Record, source: str, shift: timedelta) -> Record:
-    times = {name: time + shift for name in _TIMES if shift and (time := getattr(record, name))}
+    times = {name: time + shift for name in TIMES if shift and (time := getattr(record, name))}
     return record._replace(source=source, **times)
 
 
@@ -82,7 +82,7 @@ def _multiply(path: Path, times: int) -> None:
     with closing(sqlite3.connect(path)) as driver:
         driver.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-200000")
         [(last,)] = driver.execute("SELECT last_change FROM site")
-        steps = {"id": last, **dict.fromkeys(_TIMES, int(_SHIFT.total_seconds()))}
+        steps = {"id": last, **dict.fromkeys(TIMES, int(SHIFT.total_seconds()))}
         for table in (tables.history, tables.changes):
             values = (f"{name} + ?1 * {steps[name]}" if name in steps else name for name in table.c.keys())  # noqa: SIM118
             names, rows = ", ".join(table.c.keys()), f"SELECT {', '.join(values)} FROM {table.name} WHERE id <= {last}"

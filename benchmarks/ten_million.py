@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
 
 import duckdb
 
 from benchmarks.figures import Figure
 from benchmarks.histories import site_with
+from benchmarks.processes import peak_megabytes
 from benchmarks.queries import median_ms, streaming_memory, users_day
 from guacs.protocol.client import Client
 from guacs.protocol.measures import MEASURES
@@ -73,8 +73,7 @@ def measure(scale: float) -> Iterator[Figure]:
 
 
 def _peak_memory(site: Site, when: str) -> Figure:
-    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{site.process.pid}/status").read_text())
-    return Figure(f"The service's peak memory {when}", int(kilobytes) * 1024 / 1e6, "MB", at_most=600)
+    return Figure(f"The service's peak memory {when}", peak_megabytes(site.process.pid), "MB", at_most=600)
 
 
 def _largest_sums(site: Site) -> Figure:
