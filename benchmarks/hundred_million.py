@@ -34,7 +34,7 @@ _ZONE = ZoneInfo("UTC")
 def measure(scale: float) -> Iterator[Figure]:
     size = round(1_000_000 * scale)
     with site_with(size) as site, tempfile.TemporaryDirectory() as scratch:
-        [first] = site.client().records(limit=1)
+        [middle] = site.client().query(f"/*/g:JobHistory[{size // 2}]")
         site.stop()
         [original] = (site.folder / COPIES).glob("*/copy.duckdb")
         results = []
@@ -43,7 +43,7 @@ def measure(scale: float) -> Iterator[Figure]:
             _multiply(shutil.copyfile(original, folder / original.name), size, times)
             yield Figure(f"The copy of {size * times:,} runs", (folder / original.name).stat().st_size / 1e6, "MB")
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                results.append(fresh.submit(_ask, site.folder, folder, first.end_time).result())
+                results.append(fresh.submit(_ask, site.folder, folder, middle.end_time).result())
     (small, answer, _), (large, same_answer, megabytes) = results
     assert answer == same_answer != []
     for name, most in (("One month by user", 10), ("One year by day", None), ("All time by Source", None)):
@@ -70,8 +70,8 @@ class _AsItStands:
             return question(connection)
 
 
-def _ask(site: Path, folder: Path, first_end: datetime) -> tuple[dict[str, float], object, float]:
-    since = (first_end + timedelta(days=31)).replace(day=1, hour=0, minute=0, second=0)
+def _ask(site: Path, folder: Path, moment: datetime) -> tuple[dict[str, float], object, float]:
+    since = moment.replace(day=1, hour=0, minute=0, second=0)
     columns = _AsItStands(folder)
     with closing(Database.open("sqlite:///guacs.db", site)) as database:
 
