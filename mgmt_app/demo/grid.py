@@ -39,7 +39,7 @@ def open_institution(stage: Stage, name: str, roles: Mapping[str, str]) -> Local
         policy = "enterprise.permissions.xml"
         (site.folder / "policies" / policy).write_bytes((_EXAMPLES / "policies" / policy).read_bytes())
     if any(PLANNER in each.split() for each in roles.values()):
-        site.administer("policy", "add-role", PLANNER, "--fields", _PLANNED_BY, "--subscribe", "JobStarted")
+        site.administer(("policy", "add-role", PLANNER, "--fields", _PLANNED_BY, "--subscribe", "JobStarted"))
     site.serve({PUBLISHER: "Publisher", **roles})
     return site
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guacs.protocol.client import Client
@@ -24,13 +24,12 @@ class LocalSite:
     def serve(self, roles: Mapping[str, str]) -> None:
         """Start the service, with a caller of each name and role. More options of `caller add` may follow a role."""
         service = self._stage.start("serve", "--site", self.folder, "--host", "127.0.0.1", "--port", "0")
-        for caller, role in roles.items():
-            output = self._stage.run("caller", "add", caller, "--role", *role.split(), "--site", self.folder)
-            self._tokens[caller] = re.findall(r"^\S+$", output, re.MULTILINE)[0]
+        output = self.administer(*(("caller", "add", name, "--role", *role.split()) for name, role in roles.items()))
+        self._tokens = dict(zip(roles, re.findall(r"^\S+$", output, re.MULTILINE), strict=True))
         self.url = service.announced(r"http://127\.0\.0\.1:\d+/guacs")
 
-    def administer(self, *command: str | Path) -> None:
-        self._stage.run(*command, "--site", self.folder)
+    def administer(self, *commands: Sequence[str]) -> str:
+        return self._stage.run_all([[*command, "--site", str(self.folder)] for command in commands])
 
     def client(self, caller: str | None) -> Client:
         return Client(self.url, self._tokens[caller] if caller else None)

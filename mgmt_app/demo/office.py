@@ -8,7 +8,6 @@ from guacs.protocol.record import Record
 from mgmt_app.demo.campaign import CLUSTERS, LENGTH, MAIN_PROJECT, Job
 from mgmt_app.demo.grid import COMPANY_B, COMPANY_C, UNIVERSITY_A, ZONE
 from mgmt_app.demo.local_site import LocalSite
-from mgmt_app.demo.stage import Stage
 from mgmt_app.reports.steps import months_later
 
 LEAD = "alice"
@@ -31,30 +30,28 @@ _REAIS_PER_CORE_HOUR = 0.08
 
 def describe(site: LocalSite, now: datetime) -> None:
     (site.folder / "projects.csv").write_text(_PROJECTS, encoding="utf-8")
-    site.administer("project", "import", site.folder / "projects.csv")
-    site.administer("cluster", "set", CLUSTERS[site.name], f"--cores={_CORES[site.name]}", "--pue=1.4", "--carbon=95")
-    # The machine on which the real logs were captured
-    site.administer("cluster", "set", _CAPTURED[site.name], "--cores=2")
+    own = ("cluster", "set", CLUSTERS[site.name])
+    commands = [
+        ("project", "import", str(site.folder / "projects.csv")),
+        (*own, f"--cores={_CORES[site.name]}", "--pue=1.4", "--carbon=95"),
+        ("cluster", "set", _CAPTURED[site.name], "--cores=2"),  # the machine on which the real logs were captured
+    ]
     if site.name == UNIVERSITY_A:
-        since = f"--since={now - LENGTH:%Y-%m-%d}"
-        site.administer("cluster", "set", CLUSTERS[site.name], f"--cores={_CORES_FOR_CAMPAIGN}", since)
+        commands.append((*own, f"--cores={_CORES_FOR_CAMPAIGN}", f"--since={now - LENGTH:%Y-%m-%d}"))
+    site.administer(*commands)
 
 
-def keep_accounts(stage: Stage, site: LocalSite, history: Sequence[Job], now: datetime) -> None:
+def keep_accounts(site: LocalSite, history: Sequence[Job], now: datetime) -> None:
     """Once the site has its jobs."""
-    since, today = now - _GRANTED_AGO, now.astimezone(ZoneInfo(ZONE))
+    since, month = now - _GRANTED_AGO, now.astimezone(ZoneInfo(ZONE)).replace(day=1)
     term = (f"--since={since:%Y-%m-%d}", f"--until={since + _GRANTED_FOR:%Y-%m-%d}")
     runs = [run for name, run in history if name == site.name and (run.end_time or now) > since]
-    granting = []
+    commands = [["bank", "close", f"{months_later(month, -back):%Y-%m}", "--yes"] for back in (2, 1)]
     for project, option, share in _GRANTS:
         used = core_hours(run for run in runs if run.project_name == project)
         amount = used * (_REAIS_PER_CORE_HOUR if option == "money" else 1) / share
-        round_sum = f"--{option}={int(float(f'{amount:.2g}'))}"
-        granting.append(stage.begin(site.administer, "bank", "grant", project, round_sum, *term))
-    for back in (2, 1):
-        site.administer("bank", "close", f"{months_later(today.replace(day=1), -back):%Y-%m}", "--yes")
-    for each in granting:
-        each.result()
+        commands.append(["bank", "grant", project, f"--{option}={int(float(f'{amount:.2g}'))}", *term])
+    site.administer(*commands)
 
 
 def core_hours(runs: Iterable[Record]) -> float:

@@ -56,7 +56,7 @@ def show(stage: Stage, port: int, seed: int, *, browse: bool) -> None:
         for each in loading:
             each.result()
         console = start_console(stage, views, port)
-        keep_accounts(stage, sites[UNIVERSITY_A], history, campaign.now)
+        keep_accounts(sites[UNIVERSITY_A], history, campaign.now)
         live.step()
         click.echo(
             f"\nIn another terminal, try:\n  export GUACS_FEDERATION={shlex.quote(str(views[0]))}\n"

@@ -1,13 +1,14 @@
 """A temporary folder, and the `guacs` processes that run in it. Leaving the stage ends them all."""
 
 import itertools
+import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,12 @@ class Part:
     def check_alive(self) -> None:
         if self.process.poll() is not None:
             raise self.failure()
+
+    def finished(self) -> str:
+        """Its output, once it has succeeded."""
+        if self.process.wait():
+            raise self.failure()
+        return self.output
 
     def failure(self) -> GuacsError:
         last_lines = "\n".join(self.output.splitlines()[-15:])
@@ -88,25 +95,29 @@ class Stage:
     def start(self, *arguments: str | Path, environment: Mapping[str, str] = {}, attached: bool = False) -> Part:
         """An `attached` command has our standard input and error."""
         # In another thread, so that no signal can come between starting a process and noting it.
-        return self.begin(self._start, list(map(str, arguments)), environment, attached).result()
+        words = ["guacs", *map(str, arguments)]
+        return self.begin(self._start, words[1], words, environment, attached).result()
 
     def run(self, *arguments: str | Path, environment: Mapping[str, str] = {}) -> str:
         """The output of a command that must succeed."""
-        part = self.start(*arguments, environment=environment)
-        if part.process.wait():
-            raise part.failure()
-        return part.output
+        return self.start(*arguments, environment=environment).finished()
 
-    def _start(self, arguments: list[str], environment: Mapping[str, str], attached: bool) -> Part:
+    def run_all(self, commands: Sequence[Sequence[str]]) -> str:
+        """The output of these, one after another."""
+        words = ["mgmt_app.demo.batch", json.dumps(commands)]
+        return self.begin(self._start, commands[0][0], words, {}, False).result().finished()
+
+    def _start(self, name: str, module: list[str], environment: Mapping[str, str], attached: bool) -> Part:
+        """`module` is followed by its arguments."""
         # The user's own GUACS_URL and the like must not lead a part to a real site.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GUACS_")}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("GUACS_")}
         with self._lock:
             if self._is_closed:
                 raise GuacsError("stopped")
-            log = self.folder / f"{next(self._numbers)}-{arguments[0]}.log"
+            log = self.folder / f"{next(self._numbers)}-{name}.log"
             with log.open("wb") as output:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "guacs", *arguments],
+                    [sys.executable, "-P", "-m", *module],
                     stdin=None if attached else subprocess.DEVNULL,
                     stdout=output,
                     stderr=None if attached else output,
@@ -114,7 +125,7 @@ class Stage:
                 )
             self._processes.append(process)
             print(process.pid, file=self._reaper.stdin, flush=True)
-        return Part(arguments[0], process, log)
+        return Part(name, process, log)
 
     def _close(self) -> None:
         with self._lock:

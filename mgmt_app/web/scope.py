@@ -50,6 +50,12 @@ class Scope:
         first = min((self.local(job.start_time or job.end_time or request.now) for _, job in oldest), default=now)
         return Period(midnight(first.date()), min(now, midnight(request.last_day) + timedelta(days=1)))
 
+    @property
+    def bounds(self) -> tuple[datetime | None, datetime | None]:
+        """The selection's, in the page's zone."""
+        since, until = self.survey.selection.since, self.survey.selection.until
+        return since and self.local(since), until and self.local(until)
+
     def local(self, moment: datetime) -> datetime:
         try:
             return moment.astimezone(self.request.zone).replace(tzinfo=None) if moment.tzinfo else moment

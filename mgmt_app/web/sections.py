@@ -59,7 +59,7 @@ def comparison(scope: Scope, measures: Sequence[str], others: Sequence[str] = ()
     `before` has the `others` too.
     """
     survey, data = scope.survey, scope.data
-    since, until = (bound and scope.local(bound) for bound in (survey.selection.since, survey.selection.until))
+    since, until = scope.bounds
     end = min(until or data.until, data.until)
     if not since:
         since = midnight((end - timedelta(seconds=1)).date()) + timedelta(days=1) - _RECENT

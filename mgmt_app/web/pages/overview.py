@@ -1,6 +1,7 @@
 """The whole federation at a glance."""
 
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -13,14 +14,18 @@ from mgmt_app.reports.breakdown import by_one_key, by_two_keys
 from mgmt_app.reports.figures import CHARGE, FAILURE_RATE
 from mgmt_app.reports.headlines import USE
 from mgmt_app.reports.ranking import largest
+from mgmt_app.reports.tiles import Period
 from mgmt_app.reports.timeline import MOST_LAYERS
 from mgmt_app.web import charts, sections
 from mgmt_app.web.breakdown_charts import chart_of
 from mgmt_app.web.page_request import ROWS_PER_PAGE, PageRequest
+from mgmt_app.web.periods import midnight
 from mgmt_app.web.scope import Scope
 
 _COLUMNS = ("CoreHours", "Utilisation", "Jobs", FAILURE_RATE, CHARGE)
 _MOST_YEARS = 12
+_YEAR = timedelta(days=366)
+_SLACK = timedelta(days=2)  # for the sites whose days end after ours
 
 
 def home(request: PageRequest) -> dict[str, Any] | Response:
@@ -46,12 +51,19 @@ def overview(request: PageRequest) -> dict[str, Any]:
 
 
 def _hours(scope: Scope) -> charts.Chart | None:
-    survey = scope.survey.apart()
+    """Of a year at most, since a site's work grows with the hours that it must tell apart."""
+    survey, note = scope.survey.apart(), ""
+    since, until = scope.bounds
+    end = min(until or scope.data.until, scope.data.until)
+    if end - max(since or scope.data.since, scope.data.since) > _YEAR:
+        last_year = Period(midnight((end - _YEAR).date()), end)
+        survey, note = survey.narrowed(since=last_year.since, until=until or end + _SLACK), str(last_year)
     if len(survey.federation.members) > 1:
         figures = by_two_keys(survey, "hour-of-day", SITE_KEY, "Jobs", most=MOST_LAYERS)
     else:
         figures = by_one_key(survey, survey.totals(["hour-of-day"], ["Jobs"]), "Jobs")
-    return chart_of(figures, lambda *_: None, survey.notes, scope.request.context.colours)
+    chart = chart_of(figures, lambda *_: None, survey.notes, scope.request.context.colours)
+    return chart and replace(chart, note=note)
 
 
 def _flows(scope: Scope) -> charts.Chart | None:

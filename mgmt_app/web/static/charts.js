@@ -40,7 +40,7 @@ async function draw(element) {
     const every = Math.ceil((30 * trace.text.length) / (element.clientWidth - 50));
     trace.text = trace.text.map((text, place) => (place % every ? "" : text));
   }
-  if (layout.meta?.height) element.style.height = `${layout.meta.height + (layout.showlegend && element.clientWidth < 500 ? 70 : 0)}px`;
+  if (layout.meta?.height) element.style.height = `${layout.meta.height + (layout.showlegend && element.clientWidth < 400 ? 14 * data.length : 0)}px`;
   await Plotly.newPlot(element, data, themed(layout, data.length), { displayModeBar: false, responsive: true, showTips: false });
   const links = data.some((trace) => trace.meta?.links?.some(Boolean));
   element.classList.toggle("leads", links);

@@ -105,7 +105,15 @@ def test_the_demo_shows_the_campaign_live_until_ctrl_c(tmp_path):
             [allocation] = Monitoring(home).correlate(Filters(selection=Selection(job=latest.job_id)))
             assert allocation.nodes[0].series
             assert len(allocation.executions) == 3
-            wait_for(lambda: federation.summarize().value.overall.jobs > 16_000 + 35, 120, "a new job to end")
+            wait_for(lambda: federation.summarize().value.overall.jobs > 20_000 + 35, 120, "a new job to end")
+            units = federation.summarize(["unit"], measures=["Utilisation"]).value
+            assert 0.3 < units.overall.sums["Utilisation"].value < 0.9 and len(units.groups) > 4
+            assert {each.project for each in home.balances()} == {"viral-kinetics", "climate", "genomics"}
+            assert home.statement(f"{latest.end_time - timedelta(days=32):%Y-%m}").closed
+
+        origin, _, key = demo.console().partition("/?key=")
+        own = urllib3.request("GET", f"{origin}/me?view=alice-a-projects-lead-simulated&key={key}", timeout=120)
+        assert b"Your projects' grants" in own.data
 
         lines = guacs("alerts", "--all", "--to", "json", "--federation", university).stdout.splitlines()
         found = {(each["Kind"], each["Subject"]) for each in map(json.loads, lines)}

@@ -16,9 +16,11 @@ from playwright.sync_api import expect
 
 from guacs.protocol.keys import KEYS
 from guacs.protocol.measures import MEASURES
+from mgmt_app.demo.local_site import toml_table
 from tests.mgmt_app.web.centre import ODD_QOS, SMALL_PROJECTS, TODAY, Document, fill, run
 from tests.mgmt_app.web.consoles import Console, federation_file
 from tests.mgmt_app.web.reading import column, drawn, settled, tile
+from tests.support.release import Release
 from tests.support.site import Site, guacs
 
 APRIL = "since=2024-04&until=2024-05"
@@ -56,7 +58,12 @@ def centre(tmp_path_factory):
         files = {name: federation_file(folder / f"{name}.toml", name, sites) for name, sites in views.items()}
         console = stack.enter_context(Console(*(word for file in files.values() for word in ("--federation", file))))
         yield SimpleNamespace(
-            site=home, files=files, url=console.url, get=console.get, read=lambda path: Document(console.get(path))
+            site=home,
+            partner=partner,
+            files=files,
+            url=console.url,
+            get=console.get,
+            read=lambda path: Document(console.get(path)),
         )
 
 
@@ -275,3 +282,31 @@ def test_a_lead_who_logs_in_lands_on_their_own_usage_and_projects(centre, page):
         expect(page.locator(".pointer")).to_contain_text("the jobs that policy at Centre lets you see")
         for path in ("projects", "report?year=2024", "usage?by=project", "unit?name=Science"):
             assert "optics" not in page.goto(f"{console.url}/{path}").text()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_log_with_no_outcomes_neither_hides_nor_undoes_a_known_one(centre, order):
+    known, unknown = {"status": "failed", "end_reason": None}, {"end_reason": "unrecorded", "exit_code": None}
+    for outcome in [known, unknown][::order]:
+        centre.partner.client().publish([run(f"twice{order}", "2010-01-01", 1, 1, f"u{order}", "p", **outcome)])
+    page = centre.read(f"/?view=open&site=Partner&user=u{order}")
+    assert page.tile("Failure rate") == ["100.0%", "1 failed"]
+
+
+@pytest.mark.slow
+def test_a_partner_on_the_last_release_stays_in_the_figures(centre, tmp_path):
+    release = Release(tmp_path)
+    release.run("init", str(tmp_path / "old"), "--name", "Old", "--timezone", "UTC")
+    with Site(tmp_path / "old", exists=True, program=release.guacs) as old:
+        token = release.run("caller", "add", "us", "--role", "Administrator", "--site", str(old.folder)).strip()
+        old.client(token=token).publish([run("o1", "2024-04-05", 10, 4, "ana", "climate")])
+        entry = toml_table("[[site]]", name="Old", url=old.url, token=token)
+        view = federation_file(tmp_path / "view.toml", "View", [("Centre", centre.site, "Operator")], entry)
+        with Console("--federation", view) as console:
+            for path, used in (
+                (f"/?{APRIL}", "1,540"),
+                (f"/project?name=climate&{APRIL}", "1,040"),
+                ("/report?year=2024", "2,140"),
+            ):
+                page = Document(console.get(path))
+                assert page.tile("Core-hours")[0] == used and not page.root.xpath("//*[@role='alert']"), path
