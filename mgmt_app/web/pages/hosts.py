@@ -143,6 +143,8 @@ def _in_jobs(request: PageRequest, step: str) -> charts.Chart | None:
         request.noted(request.answering.summarize(["site", step], window, ["Hosts"])),
         lambda total: measures.summed(total, "Hosts"),
     )
+    for site in (site for site, values in counts.items() if all(value is None for value in values.values())):
+        request.note(Gap(site, Cause.LACKING, f"{site} gives no count of its hosts, so it is not in that chart."))
     return charts.over_time("Hosts that ran jobs", counts, timelines.site_colours(request), note="Finished ones")
 
 
