@@ -13,5 +13,6 @@ class GeneralSettings:
     name: str
     timezone: str = "UTC"
     database: str = DEFAULT_DATABASE
+    trino: str | None = None
     currency: str | None = None
     public_url: str | None = None

@@ -26,6 +26,7 @@ class Site:
         self.currency = general.currency
         self.public_url = general.public_url
         self.database_url = general.database
+        self.trino_url = general.trino
 
     def __enter__(self) -> Self:
         return self

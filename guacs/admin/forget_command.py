@@ -71,6 +71,14 @@ def _clear_files(site: "Site", user: str) -> None:
                 old.compact()
     except GuacsError as error:
         raise GuacsError(f"the database's files may still hold the name: {error}; run this command again") from error
+    if site.trino_url:
+        from guacs.store.columns.iceberg.shared import TrinoColumns
+
+        try:
+            with closing(TrinoColumns(site.database, site.folder, site.trino_url)) as columns:
+                columns.remove()
+        except GuacsError as error:
+            raise GuacsError(f"Trino's files may still hold the name: {error}; run this command again") from error
 
 
 def _files_naming(site: "Site", names: list[str]) -> Iterator[str]:

@@ -32,8 +32,16 @@ class Context:
         self.database = database = site.database
         database.read_seconds = self.limits.query_seconds
         self.write_probe = WriteProbe(database)
-        self.columns: Columns = EmbeddedColumns(database, site.folder, self.limits.sum_megabytes)
+        self.columns = _columns(site, self.limits.sum_megabytes)
         self.gate = Gate(site)
         self.metrics = Metrics(database)
         self.backlog = Backlog(database, self.gate, notifications.backlog_hours)
         self.dispatcher = Dispatcher(database, self.gate, self.backlog, notifications, self.metrics.registry)
+
+
+def _columns(site: Site, megabytes: int) -> Columns:
+    if not site.trino_url:
+        return EmbeddedColumns(site.database, site.folder, megabytes)
+    from guacs.store.columns.iceberg.shared import TrinoColumns
+
+    return TrinoColumns(site.database, site.folder, site.trino_url, megabytes)

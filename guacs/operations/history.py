@@ -13,7 +13,6 @@ from guacs.protocol.record import Record
 from guacs.protocol.selection import Selection
 from guacs.protocol.view import Action, View
 from guacs.query.evaluate import evaluate, named_fields
-from guacs.store.columns.parquet import shown_runs
 from guacs.store.columns.ranking import largest_runs, newest_runs
 from guacs.store.history import running, runs
 
@@ -61,7 +60,7 @@ def jobs_as_parquet(
     """What `find_jobs` gives, in a file that goes when it is closed. It has a column for each field of the view."""
     view = require_history(call)
     scope, call.fields = call.scope(view, selection), view.fields
-    file, call.records = call.context.columns.parquet(lambda copy: shown_runs(copy, scope, newest_first, limit))
+    file, call.records = call.context.columns.parquet(scope, newest_first, limit)
     return file
 
 

@@ -32,6 +32,7 @@ _OLDER_READERS = (
 _SCHEMA_LOCK = 0x6775616301
 _QUERY_CANCELLED = "57014"
 _READ_ONLY = "25006"
+_LOCK_NOT_AVAILABLE = "55P03"
 # Errors that say the database cannot serve now, whichever driver raised them
 _OUTAGES = ("OperationalError", "InterfaceError")
 
@@ -156,6 +157,23 @@ class Database:
         except ServiceUnavailable:
             self.failed_writes += 1
             raise
+
+    @contextmanager
+    def turn(self, key: int, seconds: int) -> Iterator[bool]:
+        """Whether this block alone, of all on a PostgreSQL database, has the key. It holds no transaction open."""
+        with self._clear_errors(), self.engine.connect() as connection:
+            try:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql(f"SET lock_timeout = '{seconds:d}s'")
+                try:
+                    is_ours = bool(connection.exec_driver_sql(f"SELECT pg_advisory_lock({key:d})").all())
+                except DBAPIError as error:
+                    if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+                        raise
+                    is_ours = False
+                yield is_ours
+            finally:
+                connection.invalidate()  # ending the session frees its lock
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:

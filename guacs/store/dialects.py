@@ -1,4 +1,4 @@
-"""The little that SQLite, PostgreSQL and DuckDB do differently."""
+"""The little that SQLite, PostgreSQL, DuckDB and Trino do differently."""
 
 import json
 import sqlite3
@@ -20,6 +20,7 @@ from sqlalchemy import (
     Text,
     any_,
     bindparam,
+    false,
     func,
     literal,
     select,
@@ -69,6 +70,10 @@ def is_duckdb(connection: Connection) -> bool:
     return connection.dialect.name == "duckdb"
 
 
+def is_trino(connection: Connection) -> bool:
+    return connection.dialect.name == "trino"
+
+
 def contains(connection: Connection, text: ColumnElement[Any], part: ColumnElement[Any] | str) -> ColumnElement[bool]:
     """Unlike LIKE, this minds letter case in both databases and has no special characters."""
     return (func.instr if is_sqlite(connection) else func.strpos)(text, part) > literal(0)
@@ -81,6 +86,8 @@ def one_of(column: ColumnElement[Any], name: str, *, sqlite: bool) -> ColumnElem
 
 def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
     """IN for a list of any length. Both databases limit the parameters of a statement."""
+    if is_trino(connection):
+        return column.in_(listed) if (listed := list(values)) else false()
     return _in_list(column, partial(literal, list(values)), is_sqlite(connection))
 
 

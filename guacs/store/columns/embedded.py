@@ -6,18 +6,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import duckdb
-from sqlalchemy import Connection, Select
+from sqlalchemy import Connection
 
 from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.store.columns import feed, folders
 from guacs.store.columns.duckdb_file import DuckDbFile, Position
 from guacs.store.columns.folders import Folder
 from guacs.store.columns.interface import Answer
+from guacs.store.columns.parquet import shown_runs
 from guacs.store.database import Database
 from guacs.store.dialects import among
+from guacs.store.plans.scope import Scope
 from guacs.store.tables import history
 
 logger = logging.getLogger(__name__)
@@ -63,12 +65,12 @@ class EmbeddedColumns:
 
         return self._within_memory(limited, with_open_runs, *_SUM)
 
-    def parquet(self, rows: Callable[[Connection], Select[Any]]) -> tuple[IO[bytes], int]:
+    def parquet(self, scope: Scope, newest_first: bool, limit: int | None) -> tuple[IO[bytes], int]:
         def limited(file: DuckDbFile, connection: Connection) -> tuple[IO[bytes], int]:
             seconds = self._database.read_seconds
             seconds = seconds and seconds * (1 + feed.count_runs(connection) // _RUNS_PER_TIME_LIMIT)
             with file.limited(connection, seconds, *_DOWNLOAD):
-                return file.parquet(connection, rows(connection))
+                return file.parquet(connection, shown_runs(connection, scope, newest_first, limit))
 
         return self._within_memory(limited, False, *_DOWNLOAD)
 

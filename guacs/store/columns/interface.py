@@ -1,11 +1,12 @@
 """All that the service knows of the columnar copy, whichever engine holds it."""
 
 from collections.abc import Callable
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Protocol, TypeVar
 
-from sqlalchemy import BigInteger, Column, Connection, MetaData, Select, Table, Text, column
+from sqlalchemy import BigInteger, Column, Connection, MetaData, Table, Text, column
 
 from guacs.protocol.record import FIELDS
+from guacs.store.plans.scope import Scope
 
 Answer = TypeVar("Answer")
 
@@ -30,8 +31,8 @@ class Columns(Protocol):
         The question may be put twice. ServiceUnavailable says that the copy could not catch up in time.
         """
 
-    def parquet(self, rows: Callable[[Connection], Select[Any]]) -> tuple[IO[bytes], int]:
-        """A statement's result as an open file that has no name, and how many rows it has. Otherwise as `ask`."""
+    def parquet(self, scope: Scope, newest_first: bool, limit: int | None) -> tuple[IO[bytes], int]:
+        """The runs as an open file that has no name, and how many they are. It is of one moment, as with `ask`."""
 
     def follow(self) -> bool:
         """Take one step along the change log. Returns whether that reached its end."""

@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, ColumnElement, Double, Grouping, Text, and_, 
 
 from guacs.protocol.record import FIELD
 from guacs.protocol.values import CODE
-from guacs.store.dialects import is_duckdb, is_sqlite
+from guacs.store.dialects import is_duckdb, is_sqlite, is_trino
 from guacs.store.plans.projection import Projection
 from guacs.store.rows import MILLIONTHS, MILLISECONDS
 
@@ -81,6 +81,8 @@ class FieldText(String):
             text = func.strftime("%Y-%m-%dT%H:%M:%SZ", value, "unixepoch")
         elif is_duckdb(history.connection):
             text = func.strftime(func.make_timestamp(value * 1_000_000), "%Y-%m-%dT%H:%M:%SZ")
+        elif is_trino(history.connection):
+            text = func.format_datetime(func.from_unixtime(value, "UTC"), "yyyy-MM-dd'T'HH:mm:ss'Z'")
         else:
             text = func.to_char(func.timezone("UTC", func.to_timestamp(value)), 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
         return func.coalesce(text, "", type_=Text)
