@@ -35,8 +35,8 @@ def _refuse():
 OTHERS = {name: (lambda text=text: text) for name, text in READABLE.items()} | {f"{G}JobCounts": _refuse}
 
 
-def ask(database, xpath, view=WHOLE_VIEW):
-    return list(evaluate(xpath, PREFIXES, database, Scope(view), OTHERS))
+def ask(database, xpath, view=WHOLE_VIEW, columns=None):
+    return list(evaluate(xpath, PREFIXES, database, Scope(view), OTHERS, columns))
 
 
 def _rooted(content):
@@ -69,8 +69,8 @@ def expected(root, xpath):
     return [_plain(item) for item in (found if isinstance(found, list) else [found])]
 
 
-def answered(database, xpath, view=WHOLE_VIEW):
-    results = ask(database, xpath, view)
+def answered(database, xpath, view=WHOLE_VIEW, columns=None):
+    results = ask(database, xpath, view, columns)
     root = _rooted("".join(record_xml("JobHistory", each) if isinstance(each, Record) else each for each in results))
     return [_scalar(element) if element.tag == f"{G}Value" else _plain(element) for element in root]
 

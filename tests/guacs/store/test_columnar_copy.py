@@ -1,4 +1,4 @@
-"""The copy follows the rows through every kind of change, and is built again when it cannot."""
+"""What is particular to the copy in DuckDB: its files and its memory. test_copy_contract.py has the rest."""
 
 import stat
 import threading
@@ -9,13 +9,11 @@ import duckdb
 import pytest
 
 from guacs.protocol.errors import LimitExceeded
-from guacs.protocol.view import WHOLE_VIEW
 from guacs.store.columns import feed, folders
 from guacs.store.columns.duckdb_file import DuckDbFile
 from guacs.store.columns.embedded import EmbeddedColumns
-from guacs.store.history import amendments, rewrites
-from guacs.store.plans.scope import Scope
-from tests.support.records import at, ended
+from guacs.store.history import rewrites
+from tests.support.records import ended
 from tests.support.store import store
 
 
@@ -30,54 +28,6 @@ def hours(ask):
 
 def files(folder):
     return [path for path in (folder / folders.COPIES).rglob("*") if path.is_file()]
-
-
-def test_additions_corrections_deletions_and_expiry_reach_it(database, hours):
-    assert hours() == {}
-    store(database, ended(1), ended(2, user_name="bob"), ended(3, user_name="eve", end_time=at(600)))
-    assert hours() == {"alice": 4, "bob": 4, "eve": 4}
-    store(database, ended(1, processors=8))
-    assert hours() == {"alice": 8, "bob": 4, "eve": 4}
-    amendments.delete_runs(database, Scope(WHOLE_VIEW, {"UserName": "bob"}), audit_entry=0)
-    assert hours() == {"alice": 8, "eve": 4}
-    amendments.expire(database, at(300))
-    assert hours() == {"eve": 4}
-
-
-@pytest.mark.parametrize(
-    "name", ["NULL", "o'brien", 'a,"b"', "two\nlines", "tab\tand\rreturn", "back\\slash", "ação 😀"]
-)
-def test_text_reaches_it_unchanged(database, hours, name):
-    store(database, ended(1, user_name=name), ended(2, user_name=None))
-    assert hours() == {None: 4, name: 4}
-
-
-def test_a_backlog_of_many_pages_is_never_answered_in_part(database, hours, monkeypatch):
-    monkeypatch.setattr(feed, "RUNS_PER_PAGE", 50)
-    store(database, *map(ended, range(400)))
-    assert hours() == {"alice": 1600}
-    for first in range(0, 400, 20):
-        store(database, *(ended(job, processors=1) for job in range(first, first + 20)))
-    assert hours() == {"alice": 400}
-
-
-def test_a_sum_is_of_one_moment_and_has_every_write_before_it(database, hours):
-    store(database, ended("a", processors=100), ended("b", processors=100, user_name="bob"))
-    moved = [0]
-
-    def move_cores():
-        for count in range(1, 40):
-            store(database, ended("a", processors=100 - count), ended("b", processors=100 + count, user_name="bob"))
-            moved[0] = count
-
-    writer = threading.Thread(target=move_cores)
-    writer.start()
-    while True:
-        before, found = moved[0], hours()
-        assert found["alice"] + found["bob"] == 200
-        assert found["bob"] >= 100 + before
-        if not writer.is_alive():
-            break
 
 
 def test_the_next_process_takes_it_over_and_a_second_has_its_own(database, columns, hours, tmp_path):

@@ -12,8 +12,9 @@ from guacs.store.tables import history, rewrites
 
 RUNS_PER_STEP = 500_000
 _RUNS_PER_REWRITE = 500  # as deletions and retention note them
-# Most corrections are of recent runs, so a step is ready for those that come while it is planned.
-_RECENT_IDS = 100_000
+# A step looks only at stretches of ids: around the corrections that are known, and around the newest runs.
+_STRETCH, _RECENT_IDS, _MOST_STRETCHES = 1000, 100_000, 200
+_WIDER, _MOST_MISSES = 100, 7  # after each miss, until one stretch has every id
 
 
 def _kind(column: Column[Any]) -> str:
@@ -21,7 +22,8 @@ def _kind(column: Column[Any]) -> str:
 
 
 _OF_OPEN_RUNS = {each.name: _kind(each) for each in open_runs.columns}
-# `step` is 0 for finished runs. Each step adds a row with its `mark` and, if they were asked for, all open runs.
+# `step` is 0 for finished runs, and -1 where one was deleted.
+# Each step also adds a row with its `mark` and, if they were asked for, all open runs.
 COLUMNS = {"step": "bigint", "mark": "varchar", "id": "bigint", **_OF_OPEN_RUNS}
 
 
@@ -36,8 +38,8 @@ class Goal(NamedTuple):
 class Mark:
     """After `step`, the table has the runs up to the id `added`, and the corrections up to the change `rewritten`.
 
-    `moment` was the log's last change. The table `is_whole` if it lacks nothing of then, and has `missed` corrections
-    if they were of older runs than the step looked at. `newest` is the id, JobId and EndTime of its last run.
+    `moment` was the log's last change. The table `is_whole` if it lacks nothing of then. `newest` is the id, JobId
+    and EndTime of its last run. `misses` counts the steps running that met corrections outside their stretches.
     """
 
     step: int
@@ -45,7 +47,7 @@ class Mark:
     added: int
     rewritten: int
     is_whole: bool = False
-    missed: bool = False
+    misses: int = 0
     open_runs: int | None = None
     newest: tuple[int, str, int] | None = None
 
@@ -75,10 +77,10 @@ class Mark:
 
 
 class Step(NamedTuple):
-    """`statement` gives COLUMNS and `is_gone`. It changes no run below the id `lowest`."""
+    """`statement` gives COLUMNS. `stretches` is a condition on `old.id` that holds for each run that it changes."""
 
     number: int
-    lowest: int
+    stretches: str
     statement: str
 
 
@@ -90,8 +92,7 @@ def next_step(rows: Connection, site: str, at: Mark, size: int, with_open_runs: 
         "SELECT DISTINCT id FROM (SELECT unnest(string_to_array(run_ids, ' '))::bigint AS id FROM rewrites "
         f"WHERE id > {at.rewritten:d}{_up_to(last_rewrite)}) AS listed WHERE id <= {at.added:d}"
     )
-    known = rows.exec_driver_sql(f"SELECT min(id) FROM ({touched}) AS touched").scalar()
-    lowest = 0 if at.missed else min(known or at.added, at.added - _RECENT_IDS)
+    stretches = _stretches(rows, touched, at)
     is_last = last_run is None and last_rewrite is None
     with_open_runs, number = with_open_runs and is_last, at.step + 1
     mark = {
@@ -100,18 +101,18 @@ def next_step(rows: Connection, site: str, at: Mark, size: int, with_open_runs: 
         "added": last_run or "last_change",
         "rewritten": f"CASE WHEN missed THEN {at.rewritten:d} ELSE {last_rewrite or 'last_change'} END",
         "is_whole": f"{is_last} AND NOT missed",
-        "missed": "missed",
+        "misses": f"CASE WHEN missed THEN {min(at.misses + 1, _MOST_MISSES):d} ELSE 0 END",
         "open_runs": "(SELECT count(*) FROM open_runs)" if with_open_runs else "NULL",
         "newest": "(SELECT json_build_array(id, job_id, end_time) FROM history "
         f"WHERE true{_up_to(last_run)} ORDER BY id DESC LIMIT 1)",
     }
     as_json = f"json_build_object({', '.join(f'{text_literal(name)}, {value}' for name, value in mark.items())})"
     fields = {name: f'"{name}"' for name in _OF_OPEN_RUNS if name != "reported"}
-    finished = {"step": "0", "id": "id", **fields}
+    finished = {"step": "CASE WHEN job_id IS NULL THEN -1 ELSE 0 END", "id": "id", **fields}
     parts = [
         _select("now", step=str(number), mark=as_json),
         _select(f"history WHERE id > {at.added:d}{_up_to(last_run)}", **finished),
-        _select(f"touched LEFT JOIN history USING (id) WHERE id >= {lowest:d}", "job_id IS NULL", **finished),
+        _select(f"touched AS old LEFT JOIN history USING (id) WHERE {stretches}", **finished),
     ]
     if with_open_runs:
         start = ", ".join(f'"{name}" {_OF_OPEN_RUNS[name]}' for name in fields)
@@ -121,16 +122,29 @@ def next_step(rows: Connection, site: str, at: Mark, size: int, with_open_runs: 
         parts.append(_select(source, step=str(number), reported=reported, **opened))
     statement = f"""
         WITH touched AS ({touched}), now AS (
-            SELECT last_change, EXISTS (SELECT FROM touched WHERE id < {lowest:d}) AS missed FROM site
+            SELECT last_change, EXISTS (SELECT FROM touched AS old WHERE NOT {stretches}) AS missed FROM site
             WHERE resource_id = {text_literal(site)} AND greatest(restored, oldest_copy) <= {at.rewritten:d}
                 AND last_change >= {at.moment:d})
         SELECT * FROM ({" UNION ALL ".join(parts)}) AS step WHERE EXISTS (SELECT FROM now)"""
-    return Step(number, lowest, statement)
+    return Step(number, stretches, statement)
 
 
-def _select(source: str, is_gone: str = "false", /, **values: str) -> str:
+def _stretches(rows: Connection, touched: str, at: Mark) -> str:
+    """They have a margin, for the corrections that come before Trino reads the step."""
+    width = _STRETCH * _WIDER**at.misses
+    recent = at.added - max(_RECENT_IDS, width)
+    while True:
+        older = f"SELECT DISTINCT id / {width:d} FROM ({touched}) AS touched WHERE id < {recent:d}"
+        places = rows.exec_driver_sql(f"{older} LIMIT {_MOST_STRETCHES + 1}").scalars().all()
+        if len(places) <= _MOST_STRETCHES:
+            around = (f" OR old.id BETWEEN {(place - 1) * width} AND {(place + 2) * width}" for place in places)
+            return f"(old.id >= {recent:d}{''.join(around)})"
+        width *= 4
+
+
+def _select(source: str, /, **values: str) -> str:
     columns = (f'({values.get(name, "NULL")})::{kind} AS "{name}"' for name, kind in COLUMNS.items())
-    return f"SELECT {', '.join(columns)}, {is_gone} AS is_gone FROM {source}"
+    return f"SELECT {', '.join(columns)} FROM {source}"
 
 
 def _page_end(rows: Connection, key: Column[int], after: int, size: int) -> int | None:

@@ -69,6 +69,7 @@ class Table:
 
         That can be a process that was killed, whose statement lives on in Trino. If its commit came first, the last
         condition leaves no rows. If it comes meanwhile, Iceberg refuses a MERGE, as it would not an INSERT.
+        A clause to DELETE would make Trino read every column of the table, and not only `id`.
         """
         names = [f'"{name}"' for name in _STORED]
         merge = f"""
@@ -78,17 +79,16 @@ class Table:
                 FROM TABLE({self.server.rows_catalog}.system.query(query => {text_literal(step.statement)}))
                 WHERE (SELECT count(*) FROM {self.name} WHERE step >= {step.number:d}) = 0
             ) AS new
-            ON old.id = new.id AND old.id >= {step.lowest:d}
-            WHEN MATCHED AND new.is_gone THEN DELETE
+            ON old.id = new.id AND {step.stretches}
             WHEN MATCHED THEN UPDATE SET {", ".join(f"{name} = new.{name}" for name in names)}
-            WHEN NOT MATCHED AND NOT new.is_gone THEN
+            WHEN NOT MATCHED THEN
                 INSERT ({", ".join(names)}) VALUES ({", ".join(f"new.{name}" for name in names)})"""
         # Left to itself, Trino would hold the table's ids in memory, and not the step's.
         self._run(merge, join_distribution_type="PARTITIONED")
 
     def tidy(self, step: int) -> None:
         """Join small files, rewrite those with deleted runs, and remove what no recent snapshot has."""
-        self._run(f"DELETE FROM {self.name} WHERE step BETWEEN 1 AND {step - 1:d}")
+        self._run(f"DELETE FROM {self.name} WHERE step <> 0 AND step < {step:d}")
         self._run(f"ALTER TABLE {self.name} EXECUTE optimize(file_size_threshold => '{_SMALL_FILE}')")
         for procedure in ("expire_snapshots", "remove_orphan_files"):
             statement = f"ALTER TABLE {self.name} EXECUTE {procedure}(retention_threshold => '{_KEPT}')"
