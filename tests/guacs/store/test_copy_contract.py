@@ -304,18 +304,21 @@ def test_a_correction_far_from_where_a_step_looks_is_not_lost(database, columns,
 
 @only_on_trino
 def test_tidying_removes_deleted_runs_from_the_files_and_lost_files_are_made_again(
-    database, columns, trino, monkeypatch
+    database, columns, trino, monkeypatch, tmp_path
 ):
     store(database, ended(1), ended(2, user_name="bob"))
     columns.ask(cores)
     amendments.delete_runs(database, Scope(WHOLE_VIEW, {"UserName": "bob"}), audit_entry=0)
     monkeypatch.setattr(shared, "_TIDY_SECONDS", 0)
     monkeypatch.setattr(table, "_KEPT", "0s")
-    while not columns.follow():
-        pass
+    with closing(TrinoColumns(database, tmp_path, trino.url)) as idle:
+        idle.ask(cores)
+        before = trino.run("SHOW TABLES")
+        wait_for(columns.follow, 600)
+        assert idle.ask(cores) == {"alice": 4}  # though the snapshot that it knew has expired
+    assert trino.run("SHOW TABLES") == before
     rows = str([polars.read_parquet(each).rows() for each in trino.warehouse.rglob("*.parquet")])
     assert ("alice" in rows, "bob" in rows) == (True, False)
-    assert columns.ask(cores) == {"alice": 4}
     for each in list(trino.warehouse.rglob("*.parquet")):
         each.unlink()
     assert columns.ask(cores) == {"alice": 4}

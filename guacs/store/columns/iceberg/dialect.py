@@ -1,5 +1,6 @@
 """The sums' statements, which are written as DuckDB takes them, in Trino's SQL."""
 
+import json
 import math
 from typing import Any, ClassVar
 
@@ -8,7 +9,8 @@ from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer
 from trino.sqlalchemy.compiler import TrinoSQLCompiler, TrinoTypeCompiler
 
-_LONGEST_SEQUENCE = 10_000
+_LONGEST_SEQUENCE = 10_000  # that Trino makes
+_SHORT_LIST = 100
 _SERIES = (
     f"IF({{0}} <= {{1}}, flatten(transform(sequence({{0}}, {{1}}, {_LONGEST_SEQUENCE}), "
     f"_from -> sequence(_from, least(_from + {_LONGEST_SEQUENCE - 1}, {{1}})))))"
@@ -45,6 +47,23 @@ def text_literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _list(as_json: str, kind: str) -> str:
+    """Periods go in as evenly spaced stretches. Spelt out, the hours of some years would choke the coordinator."""
+    values = json.loads(as_json)
+    if kind != "BIGINT" or len(values) <= _SHORT_LIST or None in values:
+        return f"CAST(json_parse({text_literal(as_json)}) AS ARRAY({kind}))"
+    stretches, first = [], 0
+    while first < len(values):
+        last, most = first, min(first + _LONGEST_SEQUENCE, len(values)) - 1
+        step = values[first + 1] - values[first] if first < most else 0
+        while last < most and values[last + 1] - values[last] == step:
+            last += 1
+        stretches.append((values[first], step, last - first))
+        first = last + 1
+    listed = f"CAST(json_parse('{json.dumps(stretches)}') AS ARRAY(ARRAY(BIGINT)))"
+    return f"flatten(transform({listed}, _it -> transform(sequence(0, _it[3]), _at -> _it[1] + _it[2] * _at)))"
+
+
 def _is_call(element: Any, name: str) -> bool:
     return isinstance(element, Function) and element.name == name
 
@@ -78,7 +97,7 @@ class _Compiler(TrinoSQLCompiler):
         elif name == "nullif" and isinstance(function.type, Double):
             template = _NULL_IF
         elif name == "from_json":
-            template = "CAST(json_parse({0}) AS ARRAY(" + values[1].name.strip("'[\"]") + "))"
+            return _list(values[0].value, kind=values[1].name.strip("'[\"]"))
         elif name in _FUNCTIONS:
             template = _FUNCTIONS[name]
         else:

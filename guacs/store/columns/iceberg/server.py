@@ -65,10 +65,10 @@ class Server:
         }
         self.closing = threading.Event()
 
-    def run(self, statement: str, source: str = "guacs", **session: str) -> list[Any]:
+    def run(self, statement: str, source: str = "guacs", *, may_stop: bool = True, **session: str) -> list[Any]:
         """`source` labels it in Trino's list of queries, and `session` has its session's properties."""
         with self._clear_errors(), closing(self._connect(None, source=source, session_properties=session)) as link:
-            cursor = link.cursor()
+            cursor = link.cursor() if may_stop else link.cursor(stats_callback=None)
             try:
                 return list(cursor.execute(statement).fetchall())
             finally:

@@ -19,7 +19,7 @@ _EARLIEST = "coalesce(least(start_time, {0}, end_time), least(start_time, end_ti
 _EARLIEST = _EARLIEST.format("end_time - (wall_time + 999) / 1000")
 _STORED = COLUMNS | {"earliest": "bigint"}
 _KEPT = "1h"  # snapshots, for the sums that still read them
-_SMALL_FILE = "32MB"
+_SMALL_FILE = "4MB"  # less than a full step makes, so that a new table is not written twice
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,14 @@ class Table:
         for (query,) in self.server.run(f"SELECT query_id FROM system.runtime.queries WHERE {writers}"):
             with suppress(ServiceUnavailable):  # it may just have ended
                 self.server.run(f"CALL system.runtime.kill_query({text_literal(query)}, 'its table is dropped')")
-        self.server.run(f"DROP TABLE IF EXISTS {self.name}")
+        try:
+            self.server.run(f"DROP TABLE IF EXISTS {self.name}", may_stop=False)
+        except ServiceUnavailable as error:
+            # Trino forgets a table before it deletes the files, so a second attempt may find nothing to drop.
+            raise ServiceUnavailable(f"{error}; delete the folder {self.name}* from Trino's storage") from error
 
     def _run(self, statement: str, **session: str) -> None:
-        self.server.run(statement, source=self.name, **session)
+        self.server.run(statement, source=self.name, may_stop=True, **session)
 
 
 def _prefix(site: str) -> str:
