@@ -71,14 +71,15 @@ def _is_call(element: Any, name: str) -> bool:
 class _Compiler(TrinoSQLCompiler):
     def visit_bindparam(self, bindparam: Any, *arguments: Any, **options: Any) -> Any:
         """Trino's client would put the values into the text as well."""
-        return super().visit_bindparam(bindparam, *arguments, **options | {"literal_binds": True})
+        options["literal_binds"] = True
+        return super().visit_bindparam(bindparam, *arguments, **options)  # type: ignore[no-untyped-call]
 
     def render_literal_value(self, value: Any, type_: Any) -> str:
         if isinstance(value, float):
             return f"DOUBLE '{repr(value).replace('inf', 'Infinity')}'" if not math.isnan(value) else "nan()"
         return text_literal(value) if isinstance(value, str) else super().render_literal_value(value, type_)
 
-    def translate_select_structure(self, select: Select[Any], **_: Any) -> Select[Any]:  # type: ignore[override]
+    def translate_select_structure(self, select: Select[Any], **_: Any) -> Select[Any]:
         """Lists are unnested among the tables, not among the columns."""
         labelled = (each for each in select.selected_columns if isinstance(each, Label))
         lists: dict[str, Any] = {each.name: each.element for each in labelled if _is_call(each.element, "unnest")}
@@ -90,7 +91,7 @@ class _Compiler(TrinoSQLCompiler):
         froms = select.get_final_froms()
         return select.with_only_columns(*columns).select_from(*froms, table)
 
-    def visit_function(self, function: Any, *arguments: Any, **options: Any) -> Any:
+    def visit_function(self, function: Any, add_to_result_map: Any = None, **options: Any) -> str:
         name, values = function.name, list(function.clauses)
         if name == "sum" and not isinstance(values[0].type, Double):
             template = "sum(CAST({0} AS DECIMAL(38, 0)))"  # a sum of BIGINTs stays one, and can overflow
@@ -101,8 +102,7 @@ class _Compiler(TrinoSQLCompiler):
         elif name in _FUNCTIONS:
             template = _FUNCTIONS[name]
         else:
-            return super().visit_function(function, *arguments, **options)
-        options.pop("add_to_result_map", None)
+            return super().visit_function(function, add_to_result_map, **options)
         return template.format(*(self.process(each, **options) for each in values))
 
     def visit_floordiv_binary(self, binary: Any, operator: Any, **options: Any) -> str:
