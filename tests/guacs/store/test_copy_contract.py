@@ -22,11 +22,12 @@ from guacs.bank.balances import Views, current_balances
 from guacs.protocol.balances import CORE_HOURS
 from guacs.protocol.errors import GuacsError, LimitExceeded, ServiceUnavailable
 from guacs.protocol.events import Event
+from guacs.protocol.measures import MEASURES
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.query.evaluate import record_predicate
 from guacs.site import Site as SiteFolder
 from guacs.store import tables
-from guacs.store.columns import feed
+from guacs.store.columns import feed, ranking
 from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.columns.folders import COPIES
 from guacs.store.columns.iceberg import shared, steps, table
@@ -160,6 +161,21 @@ def test_sums_filters_and_downloads_are_of_the_view(database, columns, ask):
     assert ask([], [], scope)[()].jobs == count
     xpath = "sum(g:JobHistory[position() > 7]/g:Processors)"
     assert oracle.answered(database, xpath, VIEWS["mixed"], columns) == oracle.expected(root, xpath)
+
+
+def test_it_finds_the_largest_runs_and_the_newest_of_a_rare_kind(database, columns, monkeypatch):
+    random_history(database, columns)
+    scope = Scope(VIEWS["mixed"], {"Status": "completed"})
+    newest = list(runs.records(database, scope, newest_first=True))
+    largest = sorted(newest, key=lambda run: (run.cpu_time is None, -(run.cpu_time or 0)))
+    rule = MEASURES["CpuHours"].rule
+    assert columns.ask(lambda copy: ranking.largest_runs(copy, scope, rule, 3, 20)) == largest[3:23] != []
+
+    answers, ask = [], columns.ask
+    monkeypatch.setattr(ranking, "ROWS_TRIED", 10)
+    monkeypatch.setattr(columns, "ask", lambda question: answers.append(ask(question)) or answers[0])
+    assert list(ranking.newest_runs(database, columns, scope, 2, 20)) == newest[2:22]
+    assert len(answers[0]) == 20  # the rows stand in where the copy fails
 
 
 def test_hosts_machines_open_runs_and_the_largest_values(database, ask):
