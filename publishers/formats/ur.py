@@ -164,7 +164,7 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
         tag, text = element.tag, element.text
         if (name := _plain(tag)) == "recordidentity":
             text = next((value for key, value in reversed(element.items()) if _plain(key) == "recordid"), "")
-            field, attributes = None, {}
+            field, attributes = None, dict[str, str]()
         else:
             field, attributes = _meaning(tag, *element.items())
         if not text or text.isspace():

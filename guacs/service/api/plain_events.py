@@ -37,7 +37,8 @@ def _are_clean(texts: set[str], longest: int) -> bool:
 
 def _amounts(field: Field, column: Column) -> Iterable[Any]:
     texts = [None if amount is None else str(amount) for amount in column]
-    return map({text: read_text(field, text) for text in set(texts) if text}.get, texts)
+    amounts: dict[str | None, Any] = {text: read_text(field, text) for text in set(texts) if text}
+    return map(amounts.get, texts)
 
 
 def _in_range(field: Field, column: Column) -> Column:

@@ -91,7 +91,7 @@ class _Compiler(TrinoSQLCompiler):
         froms = select.get_final_froms()
         return select.with_only_columns(*columns).select_from(*froms, table)
 
-    def visit_function(self, function: Any, add_to_result_map: Any = None, **options: Any) -> str:
+    def visit_function(self, function: Any, add_to_result_map: Any = None, **options: Any) -> str:  # type: ignore[override]
         name, values = function.name, list(function.clauses)
         if name == "sum" and not isinstance(values[0].type, Double):
             template = "sum(CAST({0} AS DECIMAL(38, 0)))"  # a sum of BIGINTs stays one, and can overflow
