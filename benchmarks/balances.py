@@ -31,7 +31,7 @@ def measure(scale: float) -> Iterator[Figure]:
     size, now = round(10_000_000 * scale), int(time.time())
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        sites = [stack.enter_context(_site(folder / str(each), each, size // 10, now)) for each in (size, size // 10)]
+        sites = [stack.enter_context(_site(folder / str(years), size // 10, years, now)) for years in (10, 1)]
         clients = [site.client("Operator") for site in sites]
         for years, covered in ((1, "the last year's runs"), (11, "every run")):
             for site in sites:
@@ -43,9 +43,9 @@ def measure(scale: float) -> Iterator[Figure]:
             yield Figure(name, at_large, "ms", at_small, f"at {size // 10:,}", at_most=3)
 
 
-def _site(folder: Path, size: int, yearly: int, now: int) -> Site:
-    site = Site(folder)
-    shutil.copyfile(database_file(size), folder / "guacs.db")
+def _site(folder: Path, yearly: int, years: int, now: int) -> Site:
+    site, size = Site(folder), yearly * years
+    shutil.copyfile(database_file(yearly, years), folder / "guacs.db")
     with closing(bare_sqlite(folder / "guacs.db")) as bare, bare:
         bare.execute(_MOVE, {"projects": _PROJECTS, "now": now, "size": size, "year": _YEAR, "yearly": yearly})
     return site

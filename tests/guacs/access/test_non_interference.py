@@ -315,6 +315,7 @@ def questions(random):
     named = {"unit": "Science", "cluster": "alpha", "source": "grid", "user": "bob", "host": "n2", "queue": "long"}
     for by in ([], ["month"], ["weekday", "cluster"]):
         yield by, Selection(), list(MEASURES), {"total": by == ["month"]}
+    yield ["hour"], Selection(since=at(-900 * 365 * DAY), until=at(NOW)), ["CoreHours"], {}  # too long for any caller
     for by in (*[[]] * 6, *([key] for key in KEYS)):
         filters = sorted((named | {"where": random_predicate(random)}).items())
         chosen = dict(random.sample(filters, random.random() < 0.4))
