@@ -74,7 +74,8 @@ def test_the_guide_leads_from_a_slurm_listing_to_a_years_report(tmp_path):
     assert re.search(r"2026-Q4 +3 +2\n", output)
     assert re.search(r"Science/Physics +6 +0.026667\n", output)
     assert "kinetics" in (tmp_path / "december.html").read_text()
-    assert "Total: 0.11 EUR" in output  # those core-hours at 3.00
+    amounts = re.findall(r"(\w+) +usage +2026-12 .* (\S+)\n", output)
+    assert amounts == [("alice", "0.01"), ("joao", "0.02"), ("bob", "0.08")]  # those core-hours at 3.00
 
 
 def test_the_python_example_runs(site):

@@ -7,6 +7,7 @@
 # /var, /home, /opt and /srv vanish with it. OUT is /mnt inside. Each PATH is shared under its own name, wherever it
 # lies. Only variables named GUACS* are passed in. When SCRIPT ends, so does everything that it started.
 set -euo pipefail
+umask 022 # the box has users besides root
 
 if [ "${1:-}" != --inside ]; then
     mkdir -p "$3"

@@ -27,7 +27,11 @@ def wait_for(condition, seconds=60, what=None):
 
 def guacs(*arguments, status=0, **options):
     """Run a command inside this process, which is quick. The result has `stdout` and `stderr`."""
-    result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False, **options)
+    os.umask(umask := os.umask(0))
+    try:
+        result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False, **options)
+    finally:
+        os.umask(umask)  # `serve` narrows it, which would make every later test's files private
     assert result.exit_code == status, result.output
     return result
 

@@ -120,6 +120,7 @@ def test_the_demo_shows_the_campaign_live_until_ctrl_c(tmp_path):
         assert {each for each in found if each[0] != "long-job"} == {
             ("failing-host", FAULTY_HOST),
             ("quota", "project viral-kinetics"),
+            ("stale-jobs", "ourgrid"),  # the replica 9.1.1 hung, and the capture has no end for it
         }
         assert any(kind == "long-job" and subject.startswith("sim-") for kind, subject in found)
         assert "University A withholds WallTime" in guacs("report", "--federation", company).stderr
