@@ -26,6 +26,6 @@ def _alert(status: QuotaStatus) -> Alert:
         None,
         quota.holder,
         title=f"The quota of {quota.holder} is {state}",
-        evidence=f"{sentence[0].upper()}{sentence[1:]}: {shares}.",
+        evidence=f"{sentence[0].upper()}{sentence[1:]}. It used {shares}.",
         episode=f"{state}: {figure(quota.limit)} {status.unit} from {status.since} until {status.until}",
     )
