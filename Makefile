@@ -11,7 +11,7 @@ demo: install
 	@$(BIN)/guacs demo $(ARGS)
 
 test: .venv/developer
-	$(BIN)/pytest -n 3 --dist loadgroup $(if $(filter-out 0,$(SLOW)),,-m "not slow") $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(if $(filter-out 0,$(SLOW)),,-m "not slow") $(ARGS)
 
 lint: .venv/developer
 	$(UV) lock --quiet --check

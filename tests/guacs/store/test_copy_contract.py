@@ -47,7 +47,7 @@ from tests.support.trino import Trino
 
 pytestmark = pytest.mark.timeout(900)  # a busy machine slows Trino tenfold
 
-ON_TRINO = pytest.param("trino", marks=[pytest.mark.slow, pytest.mark.xdist_group("trino")])
+ON_TRINO = pytest.param("trino", marks=pytest.mark.slow)
 only_on_trino = pytest.mark.parametrize("engine", [ON_TRINO], indirect=True)
 UNITS = {"virology": "Science/Biology", "physics": "Science/Physics"}
 DAY = 24 * 60

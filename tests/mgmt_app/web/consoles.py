@@ -57,7 +57,7 @@ class Console:
 
 
 def chromium(playwright):
-    [program] = programs("chromium")
+    [program] = programs("chromium-headless-shell")
     return playwright.chromium.launch(executable_path=program, args=[*_QUIET.split(), "--disable-sync"])
 
 

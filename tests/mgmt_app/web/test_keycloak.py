@@ -32,7 +32,7 @@ from tests.support.keycloak import Keycloak, free_port
 from tests.support.needs import CHECKOUT, programs
 from tests.support.site import Site, guacs, wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("keycloak"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 # Other people, and the jobs, project, unit and host that are theirs alone. Not alice, whom our examples name.
 OTHERS = {"bob", "dave", "erin", "sleeper", "stuck", "weather", "mesher", "covert", "Occult", "vault"}
