@@ -36,7 +36,7 @@ def measure(scale: float) -> Iterator[Figure]:
     records = list(real_records(int(_ADDED * scale), first_repeat=1))
     batches = [[event_xml(Event.ended(each)) for each in batch] for batch in _batched(records)]
     bodies = [events_body(list(map(Event.ended, batch))) for batch in _batched(records)]
-    rows = list(_batched([(2**40 + key, *to_row(each), False) for key, each in enumerate(records)]))
+    rows = list(_batched([(2**40 + key, *to_row(each), False, None, None) for key, each in enumerate(records)]))
     stored = database_file(int(_STORED * scale))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -57,7 +57,8 @@ def measure(scale: float) -> Iterator[Figure]:
                 plain = count / _least_cpu(lambda: _split_plainly(path))
                 yield Figure(label, rate, "jobs a CPU second", plain, "splitting into a dict", at_least=0.4)
             else:
-                before = count / float(subprocess.check_output([*release.python, "-c", _IN_RELEASE, name, path]))
+                command = [*release.python, "-c", _IN_RELEASE, name, path]
+                before = count / float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
                 aim = None if name == "csv" else 3
                 yield Figure(label, rate, "jobs a CPU second", before, "release 0.1.0", at_least=aim)
 

@@ -22,7 +22,7 @@ from tests.support.site import Site
 # Each filter, and the same in SQL
 _FILTERS = {
     "g:Processors > 16 and g:Status = 'completed'": "processors > 16 AND status = 'completed'",
-    "g:CpuTime < g:WallTime * g:Processors div 2": "cpu_time < wall_time * processors / 2.0",
+    "g:seconds(g:CpuTime) < g:seconds(g:WallTime) * g:Processors div 2": "cpu_time < wall_time * processors / 2.0",
     "contains(g:UserName, '1') or not(g:Queue)": "instr(user_name, '1') OR queue IS NULL",
     "g:seconds(g:StartTime) - g:seconds(g:SubmitTime) > 3600": "start_time - submit_time > 3600",
 }
