@@ -57,13 +57,14 @@ all_ends_are_recorded() {
     ends=$(sacct --allusers --noheader --starttime=now-1hour --format=End) && [[ $ends != *Unknown* ]]
 }
 
-# sreport reads hourly totals, which slurmdbd would make only once the hour is over.
+# sreport reads hourly totals, which slurmdbd would make only once the hour is over. It also ends a report at
+# the whole hour nearest to now, so its clock is put forward.
 write_sreport() {
     local since until
     since=$(date --date='1 hour ago' +%FT%H:00:00) until=$(date --date='1 hour' +%FT%H:00:00)
     sacctmgr --immediate rollup "$since" "$until" > /dev/null
-    sreport --noheader --parsable2 -t seconds cluster UserUtilizationByAccount Start="$since" End="$until" \
-        Format=Login,Account,Used > /mnt/sreport.txt
+    faketime -f +2h sreport --noheader --parsable2 -t seconds cluster UserUtilizationByAccount \
+        Start="$since" End="$until" Format=Login,Account,Used > /mnt/sreport.txt
     [ -s /mnt/sreport.txt ]
 }
 

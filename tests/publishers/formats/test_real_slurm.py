@@ -11,7 +11,7 @@ from tests.support.site import Site
 
 @pytest.mark.slow
 def test_publishers_follow_a_real_slurm_through_its_logs_and_through_sacct(tmp_path):
-    programs("slurmctld", "slurmd", "slurmdbd", "sacct", "munged", "mariadbd")
+    programs("slurmctld", "slurmd", "slurmdbd", "sacct", "munged", "mariadbd", "faketime")
     site, out = Site(tmp_path / "site"), tmp_path / "out"
     run_in_box("slurm.sh", out, host="slurm.example.org", site=site)
 
