@@ -1,16 +1,16 @@
 """Work out the lines of a month that is not closed."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from guacs.bank.money import Money
 from guacs.protocol.statements import ADJUSTMENT, KINDS, LATE, USAGE
-from guacs.store.bank.amounts import BEGINNING, Amounts, Payer, usage_within
+from guacs.store.bank.amounts import BEGINNING, Amounts, Payer, Span
 from guacs.store.bank.lines import Line, LineKey, read_carries, read_pending
 from guacs.store.bank.months import Calendar
-from guacs.store.database import Database
 
 
 class Bill(NamedTuple):
@@ -18,9 +18,16 @@ class Bill(NamedTuple):
     carries: dict[Payer, int]  # what rounding leaves for the next month
 
 
+def spans_to_bill(calendar: Calendar, month: str) -> list[Span]:
+    """The month, and any time before it that no closed month covers."""
+    last, since = calendar.last_closed, calendar.since(month)
+    unbilled_since = last.until if last and month > last.month else BEGINNING
+    return [(since, calendar.until(month)), *[(unbilled_since, since)] * (unbilled_since < since)]
+
+
 def bill(
     connection: Connection,
-    database: Database,
+    usage_within: Callable[[Span], Mapping[Payer, Amounts]],
     calendar: Calendar,
     month: str,
     money: Money,
@@ -29,17 +36,14 @@ def bill(
     closing: bool = False,
 ) -> Bill:
     """A line's amount is the step in its payer's rounded running total, so rounding never adds up to a unit."""
-    last, since = calendar.last_closed, calendar.since(month)
+    last, (usage, *earlier) = calendar.last_closed, map(usage_within, spans_to_bill(calendar, month))
     totals: defaultdict[Payer, int] = defaultdict(int)
-    unbilled_since = BEGINNING
-    if last and month > last.month:
-        unbilled_since = last.until
-        for payer, carry in read_carries(connection) if last.currency == money.currency else ():
+    if last and month > last.month and last.currency == money.currency:
+        for payer, carry in read_carries(connection):
             totals[payer] += carry
-    if unbilled_since < since:
-        for payer, earlier in usage_within(connection, database, unbilled_since, since, project).items():
-            totals[payer] += earlier.charge
-    usage = usage_within(connection, database, since, calendar.until(month), project)
+    for unbilled in earlier:
+        for payer, amounts in unbilled.items():
+            totals[payer] += amounts.charge
     items: dict[LineKey, Amounts] = {LineKey(*payer, USAGE, month): amounts for payer, amounts in usage.items()}
     for key, amounts in read_pending(connection, project).items():
         if key.kind == LATE and key.for_month not in calendar.closed:

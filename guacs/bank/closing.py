@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -11,7 +12,7 @@ from guacs.bank.money import Money
 from guacs.protocol.errors import GuacsError, counted
 from guacs.site import Site
 from guacs.store.bank import entries, lines
-from guacs.store.bank.amounts import count_unpriced
+from guacs.store.bank.amounts import count_unpriced, usage_in_rows
 from guacs.store.bank.months import Calendar, Month, tracked_months
 from guacs.store.history.amendments import open_runs_of
 from guacs.store.rows import to_seconds
@@ -60,7 +61,8 @@ def begin(site: Site, name: str) -> Month:
 def draft(site: Site, month: Month) -> Draft:
     with site.database.read() as connection:
         calendar, money = _still_ours(connection, site, month), Money(month.currency)
-        billed = bill(connection, site.database, calendar, month.month, money, closing=True)
+        usage_within = partial(usage_in_rows, connection, site.database)
+        billed = bill(connection, usage_within, calendar, month.month, money, closing=True)
         return Draft(month, billed, lines.last_pending(connection))
 
 

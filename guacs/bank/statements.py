@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from guacs.bank.billing import bill
+from guacs.bank.billing import bill, spans_to_bill
 from guacs.bank.money import Money
+from guacs.protocol.errors import LimitExceeded, ServiceUnavailable
 from guacs.protocol.record import Record
 from guacs.protocol.statements import KINDS, Statement, StatementLine
 from guacs.protocol.view import View
 from guacs.site import Site
+from guacs.store.bank.amounts import Amounts, Payer, Span, usage_in_copy, usage_in_rows
 from guacs.store.bank.lines import Line, read_closed, read_reasons
 from guacs.store.bank.months import Calendar
+from guacs.store.columns.interface import Columns
 from guacs.store.rows import MILLISECONDS
 
 FIELDS = ("ProjectName", "UserName", "WallTime", "Processors", "Gpus", "Charge")
@@ -20,20 +24,36 @@ FIELDS = ("ProjectName", "UserName", "WallTime", "Processors", "Gpus", "Charge")
 _FIELDS_FOR_REASONS = frozenset((*FIELDS, "JobId", "JobName"))
 
 
-def statement(site: Site, month: str, view: View, project: str | None = None) -> Statement:
+def statement(site: Site, columns: Columns, month: str, view: View, project: str | None = None) -> Statement:
     """`project` is a name as the view shows it."""
     stored_name = None if "ProjectName" in view.pseudonyms else project
+    summed = _usage_from_copy(site, columns, month, stored_name)
     with site.database.read() as connection:
+
+        def usage_within(span: Span) -> Mapping[Payer, Amounts]:
+            return summed[span] if span in summed else usage_in_rows(connection, site.database, span, stored_name)
+
         calendar = Calendar(connection, site.zone)
         if closed := calendar.closed.get(month):
             money, zone = Money(closed.currency), closed.zone
             lines = read_closed(connection, month, stored_name)
         else:
             money, zone = Money(site.currency), site.zone.key
-            lines = bill(connection, site.database, calendar, month, money, project=stored_name).lines
+            lines = bill(connection, usage_within, calendar, month, money, project=stored_name).lines
         reasons = read_reasons(connection)
     shown = tuple(line for line in _shown(lines, view, money, reasons) if project in (None, line.project))
     return Statement(site.name, month, closed is not None, zone, money.currency, money.decimals, shown)
+
+
+def _usage_from_copy(site: Site, columns: Columns, month: str, project: str | None) -> dict[Span, dict[Payer, Amounts]]:
+    """For a preview, whose rounding depends on every unbilled run. Nothing if the copy cannot answer now."""
+    with site.database.read() as connection:
+        calendar = Calendar(connection, site.zone)
+    if month not in calendar.closed:
+        spans = spans_to_bill(calendar, month)
+        with suppress(ServiceUnavailable, LimitExceeded):
+            return columns.ask(lambda copy: {span: usage_in_copy(copy, span, project) for span in spans})
+    return {}
 
 
 def _shown(lines: Iterable[Line], view: View, money: Money, reasons: Mapping[int | None, str]) -> list[StatementLine]:

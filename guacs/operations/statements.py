@@ -15,6 +15,7 @@ def get_statement(call: Call, month: str, project: str | None = None) -> Stateme
     view = require_statements(call)
     if project:
         view.require("ProjectName")
-    statement = statements.statement(call.context.site, parse_month(month), view, project or None)
+    site, columns = call.context.site, call.context.columns
+    statement = statements.statement(site, columns, parse_month(month), view, project or None)
     call.records, call.fields = len(statement.lines), [name for name in statements.FIELDS if name in view.fields]
     return statement

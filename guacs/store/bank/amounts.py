@@ -1,7 +1,7 @@
 """What runs used and cost within a span of time, in whole numbers, so that the parts of a run add up to it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, func, select
@@ -16,6 +16,7 @@ from guacs.store.rows import MILLISECONDS, to_row
 from guacs.store.tables import history
 
 Payer = tuple[str | None, str | None]  # ProjectName and UserName
+Span = tuple[int, int]  # since and until
 
 BEGINNING = -(2**62)
 # One statement covers the runs that ended within this long, so a long history never meets the limit on a query's time.
@@ -71,11 +72,19 @@ class RunUsage(NamedTuple):
             month, since = shifted(month, 1), until
 
 
-def usage_within(
-    connection: Connection, database: Database, since: int, until: int, project: str | None = None
+def usage_in_rows(
+    connection: Connection, database: Database, span: Span, project: str | None = None
 ) -> dict[Payer, Amounts]:
+    return _usage(connection, span, project, _spans_of_ends(connection, database, *span))
+
+
+def usage_in_copy(copy: Connection, span: Span, project: str | None = None) -> dict[Payer, Amounts]:
+    return _usage(copy, span, project, [(span[0], -BEGINNING)])
+
+
+def _usage(connection: Connection, span: Span, project: str | None, ends: Iterable[Span]) -> dict[Payer, Amounts]:
     """SQL sums the runs that lie within the span, and only those that cross a bound are split here."""
-    run, start = history.c, _start(connection)
+    run, start, (since, until) = history.c, _start(connection), span
     payer = run.project_name, run.user_name
     amounts = [
         func.coalesce(each, 0) for each in (run.wall_time * run.processors, run.wall_time * run.gpus, run.charge)
@@ -85,9 +94,8 @@ def usage_within(
     sums = select(*payer, *halves).where(inside).group_by(*payer)
     crossing = select(*payer, start, run.end_time, *amounts).where(~inside, (start < until) | (run.end_time < until))
     usage: defaultdict[Payer, Amounts] = defaultdict(Amounts)
-    for first, last in _spans_of_ends(connection, since, until):
+    for first, last in ends:
         wanted = [run.end_time >= first, run.end_time < last, *([run.project_name == project] if project else [])]
-        database.restart_clock(connection)
         for name, user, *parts in connection.execute(sums.where(*wanted)) if first < until else ():
             whole = Amounts(*(int(high) * _HALF + int(low) for high, low in zip(parts[::2], parts[1::2], strict=True)))
             usage[name, user] = usage[name, user].plus(whole)
@@ -111,9 +119,10 @@ def _start(connection: Connection) -> ColumnElement[int]:
     return Runs(Projection(connection, history, WHOLE_VIEW)).start
 
 
-def _spans_of_ends(connection: Connection, since: int, until: int) -> Iterator[tuple[int, int]]:
+def _spans_of_ends(connection: Connection, database: Database, since: int, until: int) -> Iterator[Span]:
     """They cover every EndTime from `since` on, and none has `until` inside it."""
     end = history.c.end_time
     while (first := connection.scalar(select(func.min(end)).where(end >= since))) is not None:
         since = min(first + _SECONDS_PER_QUERY, until) if first < until else first + _SECONDS_PER_QUERY
+        database.restart_clock(connection)
         yield first, since

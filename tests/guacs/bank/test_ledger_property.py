@@ -1,6 +1,7 @@
 """Whatever happens, in whatever order: closed statements stay, and all statements add up to what was charged."""
 
 from collections import Counter
+from contextlib import closing as closed_at_end
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -11,13 +12,14 @@ from sqlalchemy import event as sql_event
 
 from guacs.bank import closing, credits
 from guacs.bank.statements import statement
-from guacs.protocol.errors import GuacsError
+from guacs.protocol.errors import GuacsError, ServiceUnavailable
 from guacs.protocol.events import Event
 from guacs.protocol.record import Record
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.site import Site
 from guacs.store import audit
 from guacs.store.bank.months import shifted
+from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.history import amendments
 from guacs.store.plans.scope import Scope
 from tests.support.site import guacs
@@ -34,11 +36,16 @@ class Crash(Exception):
     pass
 
 
+class CopyThatIsAway:
+    def ask(self, question):
+        raise ServiceUnavailable("away")
+
+
 class World:
     """The site, and beside it a plain account of what it must bill."""
 
-    def __init__(self, site, seed):
-        self.site, self.random = site, Random(seed)
+    def __init__(self, site, columns, seed):
+        self.site, self.columns, self.random = site, columns, Random(seed)
         self.runs, self.deleted, self.refunded, self.expired = {}, {}, set(), {}
         self.adjusted, self.closed, self.done = Counter(), {}, Counter()
         self.rate, self.count = Decimal("0.037"), 0
@@ -164,7 +171,9 @@ class World:
         sql_event.remove(writer, "commit", commit)
 
     def statement(self, month):
-        return statement(self.site, month, WHOLE_VIEW)
+        found = statement(self.site, self.columns, month, WHOLE_VIEW)
+        assert found == statement(self.site, CopyThatIsAway(), month, WHOLE_VIEW)
+        return found
 
     def check(self):
         months = [*MONTHS, *([] if self.closed else [f"{datetime.now(self.site.zone):%Y-%m}"])]
@@ -188,8 +197,8 @@ class World:
 def test_closed_statements_stay_and_all_add_up_to_the_charges(tmp_path, database_url, seed):
     guacs("init", tmp_path / "site", "--name", "A", "--timezone", "America/Sao_Paulo", "--database", database_url)
     guacs("project", "set", "physics", "--unit", "Science", "--site", tmp_path / "site")
-    with Site(tmp_path / "site") as site:
-        world = World(site, seed)
+    with Site(tmp_path / "site") as site, closed_at_end(EmbeddedColumns(site.database, site.folder)) as columns:
+        world = World(site, columns, seed)
         for _ in range(10):
             world.add()
         world.check()

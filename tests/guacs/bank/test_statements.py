@@ -17,6 +17,7 @@ from guacs.bank.statements import statement
 from guacs.protocol.errors import AccessDenied, GuacsError
 from guacs.protocol.view import WHOLE_VIEW
 from guacs.site import Site as Folder
+from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.history import amendments
 from tests.guacs.access.editing import add_role, edit
 from tests.support.records import ended, event
@@ -59,8 +60,8 @@ class Bank(Site):
             return amendments.expire(site.database, before)
 
     def statement(self, month):
-        with Folder(self.folder) as site:
-            return statement(site, f"2020-{month:02d}", WHOLE_VIEW)
+        with Folder(self.folder) as site, closed_at_end(EmbeddedColumns(site.database, site.folder)) as columns:
+            return statement(site, columns, f"2020-{month:02d}", WHOLE_VIEW)
 
     def lines(self, month):
         return [(each.user, each.kind, each.month, str(each.amount)) for each in self.statement(month).lines]

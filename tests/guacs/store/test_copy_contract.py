@@ -27,6 +27,7 @@ from guacs.protocol.view import WHOLE_VIEW
 from guacs.query.evaluate import record_predicate
 from guacs.site import Site as SiteFolder
 from guacs.store import tables
+from guacs.store.bank import amounts
 from guacs.store.columns import feed, ranking
 from guacs.store.columns.embedded import EmbeddedColumns
 from guacs.store.columns.folders import COPIES
@@ -176,6 +177,17 @@ def test_it_finds_the_largest_runs_and_the_newest_of_a_rare_kind(database, colum
     monkeypatch.setattr(columns, "ask", lambda question: answers.append(ask(question)) or answers[0])
     assert list(ranking.newest_runs(database, columns, scope, 2, 20)) == newest[2:22]
     assert len(answers[0]) == 20  # the rows stand in where the copy fails
+
+
+def test_a_month_is_billed_from_it_as_from_the_rows(database, columns):
+    random_history(database, columns)
+    most = {"charge": Decimal("-999999999999.999999"), "end_time": at(-20 * DAY), "start_time": at(-21 * DAY)}
+    store(database, *(ended(f"credit{job}", **most, submit_time=None, eligible_time=None) for job in range(10)))
+    span = int(at(-25 * DAY).timestamp()), int(at(5 * DAY).timestamp())
+    with database.read() as rows:
+        right = amounts.usage_in_rows(rows, database, span)
+    assert len(right) > 3 and min(each.charge for each in right.values()) < -(2**63)
+    assert columns.ask(lambda copy: amounts.usage_in_copy(copy, span)) == right
 
 
 def test_hosts_machines_open_runs_and_the_largest_values(database, ask):
