@@ -65,11 +65,16 @@ def joined(spans: Iterable[Sequence[int]]) -> list[Span]:
     """In order, with those that overlap or nearly touch as one."""
     result: list[Span] = []
     for start, end in sorted(map(tuple, spans)):
-        if result and start <= result[-1][1] + _SILENCE_WITHIN_A_SPAN:
-            result[-1] = (result[-1][0], max(end, result[-1][1]))
-        else:
-            result.append((start, end))
+        add_span(result, start, end)
     return result
+
+
+def add_span(spans: list[Span], start: int, end: int) -> None:
+    """It becomes one with the last span, if the two overlap or nearly touch."""
+    if spans and spans[-1][0] <= start <= spans[-1][1] + _SILENCE_WITHIN_A_SPAN:
+        spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+    else:
+        spans.append((start, end))
 
 
 def _note_reports(connection: Connection, heard: dict[tuple[int, str], set[Span]], skews: dict[str, Any]) -> None:

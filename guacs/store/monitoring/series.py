@@ -1,6 +1,5 @@
 """Read samples. The cost depends on the period and the host, and not on how much else is stored."""
 
-import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,16 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+import msgspec
 from sqlalchemy import Connection, bindparam, select
 
 from guacs.protocol.hosts import node_of
 from guacs.protocol.samples import metric_named
 from guacs.protocol.series import HostActivity, Point, Series, combined
 from guacs.store.monitoring.blocks import BLOCK_SECONDS, Block
-from guacs.store.monitoring.samples import DAY, Span, joined
+from guacs.store.monitoring.samples import DAY, Span, add_span, joined
 from guacs.store.monitoring.tables import host_days, sample_blocks
 from guacs.store.rows import from_seconds
 
+_DAYS_PER_READ = 10_000
+_decode_spans = msgspec.json.Decoder(list[Span]).decode
 _BLOCKS = (
     select(sample_blocks)
     .where(sample_blocks.c.node == bindparam("node"), sample_blocks.c.job_id == bindparam("job_id"))
@@ -87,14 +89,16 @@ def read_series(
 
 
 def reporting_hosts(connection: Connection, start: int, end: int) -> list[HostActivity]:
-    days = select(host_days).where(host_days.c.day.between(start // DAY, end // DAY + 1)).order_by(host_days.c.day)
+    row = host_days.c
+    days = select(row.host, row.spans, row.skew).where(row.day.between(start // DAY, end // DAY + 1)).order_by(row.day)
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     skews = {}
-    for row in connection.execute(days):
-        if inside := [span for span in json.loads(row.spans) if span[0] < end and span[1] > start]:
-            # Joined as they come, so that a host that is always up takes one span and not one for each day.
-            spans[row.host][-1:] = joined([*spans[row.host][-1:], *inside])
-            skews[row.host] = row.skew
+    for host, text, skew in connection.execute(days.execution_options(yield_per=_DAYS_PER_READ)):
+        for first, last in _decode_spans(text):
+            if first < end and last > start:
+                # Joined as they come, so that a host that is always up takes one span and not one for each day.
+                add_span(spans[host], first, last)
+                skews[host] = skew
     return [activity(host, spans[host], start, end, skews[host]) for host in sorted(spans)]
 
 
