@@ -8,11 +8,12 @@ is_stopped() {
     [ ! -s /run/slurm/slurmctld.pid ] && ! scontrol ping
 }
 
-# round NAME PLUGINS
+# round NAME [SETTING]
 round() {
     scontrol shutdown slurmctld
     wait_until 120 is_stopped
-    sed -i "s/^JobSubmitPlugins=.*/JobSubmitPlugins=$2/" /etc/slurm/slurm.conf
+    sed -i /^JobSubmitPlugins=/d /etc/slurm/slurm.conf
+    echo "${2:-}" >> /etc/slurm/slurm.conf
     slurmctld -c
     wait_until 120 sinfo
     local began job refused=enforced
@@ -32,6 +33,6 @@ start_slurm JobSubmitPlugins=lua
 guacs quota sync "$limits" --follow &
 wait_until 120 test -e "$limits"
 for _ in 1 2 3 4 5 6 7; do
-    round plain ""
-    round enforced lua
+    round plain
+    round enforced JobSubmitPlugins=lua
 done
