@@ -21,6 +21,7 @@ from guacs.protocol.events import Event
 from guacs.protocol.wire.events_json import events_body
 from guacs.protocol.wire.records import event_xml
 from guacs.store.rows import to_row
+from guacs.store.tables import history
 from tests.support.postgresql import PostgreSQL
 from tests.support.release import Release
 from tests.support.site import Site, guacs, wait_for
@@ -77,7 +78,8 @@ def _rate(site: Site, batches: list[list[str]]) -> float:
 
 def _in_turns(name: str, site: Site, bodies: list[bytes], driver: Any, mark: str, rows: list[list[Any]]) -> Figure:
     """Batch by batch, so that both meet the same disk and the same load."""
-    client, insert = site.client("Publisher"), f"INSERT INTO history VALUES ({','.join([mark] * len(rows[0][0]))})"
+    client, names = site.client("Publisher"), history.c.keys()
+    insert = f"INSERT INTO history ({','.join(names)}) VALUES ({','.join([mark] * len(names))})"
     added, ours, bare = 0, 0.0, 0.0
     for body, same_rows in zip(bodies, rows, strict=True):
         began = time.perf_counter()

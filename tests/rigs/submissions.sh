@@ -17,7 +17,7 @@ round() {
     slurmctld -c
     wait_until 120 sinfo
     local began job refused=enforced
-    sbatch --test-only --account=p1 --time=6000 --wrap true 2> /dev/null && refused=plain
+    sbatch --quiet --hold --account=p1 --time=6000 --wrap true 2> /dev/null && refused=plain
     [ "$refused" = "$1" ]
     began=$(date +%s%N)
     for job in $(seq "$(cat /mnt/jobs)"); do
