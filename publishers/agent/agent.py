@@ -14,6 +14,7 @@ from publishers.agent.outbox import Outbox
 
 _REMINDER_SECONDS = 600
 _SECONDS_TO_FINISH = 5
+_STOP_CHECK_SECONDS = 0.5
 _FIRST_SENDING = 1.7  # intervals after the start, so that a wrong token shows at once
 
 Task = Callable[[threading.Event], None]
@@ -55,7 +56,9 @@ def sampling_tasks(
 
 def run_tasks(tasks: Sequence[Task]) -> None:
     """Until a signal comes or a task fails. That failure is raised here."""
-    stop, failures = threading.Event(), []
+    stop = threading.Event()
+    failures: list[Exception] = []
+    signals: list[int] = []
 
     def guarded(task: Task) -> None:
         try:
@@ -64,11 +67,14 @@ def run_tasks(tasks: Sequence[Task]) -> None:
             failures.append(error)
             stop.set()
 
-    on_stop(lambda *_: stop.set())
+    on_stop(lambda number, _: signals.append(number))
     threads = [threading.Thread(target=guarded, args=(task,), daemon=True) for task in tasks]
     for thread in threads:
         thread.start()
-    stop.wait()
+    # A thread that is starting a command can take the signal. Its handler then runs only when this one wakes.
+    while not (signals or stop.wait(_STOP_CHECK_SECONDS)):
+        pass
+    stop.set()
     deadline = time.monotonic() + _SECONDS_TO_FINISH
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))

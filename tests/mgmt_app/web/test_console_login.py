@@ -80,6 +80,7 @@ def test_a_token_that_the_site_withdraws_is_logged_out_at_once(page, grid, conso
     page.goto(f"{console.url}/alerts")
     log_in(page, researcher(grid.lab, "erin", "erin"))
     page.wait_for_url("**/alerts")
+    page.goto("about:blank")  # the open page would go to the login by itself, and cut the next step short
     guacs("caller", "remove", "erin", "--site", grid.lab.folder)
     page.goto(f"{console.url}/jobs")
     expect(page.locator("h1")).to_have_text("Log in")

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 from datetime import UTC, datetime
@@ -110,6 +111,22 @@ def test_samples_outlast_an_absent_service_and_a_restart_of_the_agent(site, star
     assert [point.mean for point in sent["tick"]][:2] == [1, 2]
     assert sent["tock"][0].last <= away_until + 1
     wait_for(lambda: not list(tmp_path.glob("state/**/*.waiting")))
+
+
+def test_a_signal_that_lands_on_a_meters_thread_still_stops_the_agent():
+    program = """
+import signal, threading, time
+from publishers.agent.agent import run_tasks
+
+def meter(stop):
+    time.sleep(0.2)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+    print("told to stop:", stop.wait(30))
+
+run_tasks([meter])
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stdout) == (0, "told to stop: True\n")
 
 
 def test_an_agent_that_may_not_write_says_so_and_stops(shared_site, start):
