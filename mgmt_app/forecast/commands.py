@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -95,9 +96,10 @@ def evaluate(
     selection: "Selection",
     client: "Client",
 ) -> None:
-    """Score five methods on the last quarter of RECORDS (a CSV), or of the service's history.
+    """Score six methods on the last quarter of RECORDS (a CSV), or of the service's history.
 
-    opr is the share of jobs that ran for less than their forecast; mae is the mean absolute error in seconds.
+    opr is the share of jobs that ran for less than their forecast; mae is the mean absolute error in seconds. The
+    last columns give the quarter of jobs with the lowest opr, going by their requests and by their forecasts.
     """
     require_extra()
     from guacs.tabular.output import write_rows
@@ -109,11 +111,8 @@ def evaluate(
     trial = run_trial(_history(records, client, selection), slo, alpha)
     _say(*trial.notes)
     scores = trial.scores()
-    if to == "table":
-        scores = [
-            Score(method, jobs, round(opr, 4), round(mae), round(top, 4)) for method, jobs, opr, mae, top in scores
-        ]
-    write_rows(Score._fields, scores, to)
+    shown = [_rounded(each._replace(mae=round(each.mae))) for each in scores] if to == "table" else scores
+    write_rows(Score._fields, shown, to)
     if predictions:
         rows = zip(trial.test.ids, *(seconds.tolist() for seconds in trial.forecasts.values()), strict=True)
         with predictions.open("w", encoding="utf-8", newline="") as file:
@@ -179,7 +178,8 @@ def predict(
         wanted = [each.job for each in _pending(jobs, needs_host=False)]
     else:
         wanted = [parse_record(field.partition("=")[::2] for field in fields)]
-    forecaster = _outlook(list(_history(history, client, selection, _RECENT_RUNS)), model)
+    records = list(_history(history, client, selection, _RECENT_RUNS))
+    forecaster = _outlook(records, model, None if history else client, selection)
     rows = []
     for job, each in zip(wanted, forecaster.forecasts(wanted), strict=True):
         if each is None:
@@ -237,7 +237,8 @@ def plan(
         running = [job for job in records if job.end_time is None] if history else _running_jobs(client)
     _say(*misspellings(pending, [*running, *records] if pending else []))
     now = datetime.now(UTC).replace(microsecond=0)
-    write_schedule(make_schedule(_outlook(records, model), pending, running, now, start or now, window or 0), to)
+    outlook = _outlook(records, model, None if history else client, selection)
+    write_schedule(make_schedule(outlook, pending, running, now, start or now, window or 0), to)
 
 
 def _replay(records: Iterator["Record"], window: float | None, to: str) -> None:
@@ -248,8 +249,11 @@ def _replay(records: Iterator["Record"], window: float | None, to: str) -> None:
     trial = run_trial(records)
     window = window or usual_window(trial)
     _say(*trial.notes, f"Each window lasts {spoken(window)}.")
-    rows = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in replay(trial, window))
-    write_rows(Outcome._fields, rows, to)
+    write_rows(Outcome._fields, map(_rounded, replay(trial, window)), to)
+
+
+def _rounded(row: Iterable[Any]) -> list[Any]:
+    return [round(cell, 4) if isinstance(cell, float) else cell for cell in row]
 
 
 def _history(
@@ -281,9 +285,16 @@ def _running_jobs(client: "Client") -> list["Record"]:
         raise GuacsError(f"cannot tell when hosts drain: {error}; add --ignore-running to plan anyway") from None
 
 
-def _outlook(history: list["Record"], model: Path | None) -> "Forecasts":
+def _outlook(
+    history: list["Record"], model: Path | None, service: "Client | None", selection: "Selection"
+) -> "Forecasts":
+    from guacs.protocol.selection import EVERYTHING
     from mgmt_app.forecast.forecasts import Forecasts
 
+    # Beside a filtered history, other jobs would be judged by forecasts that knew nothing of their kind.
+    if model and service and selection == EVERYTHING:
+        with suppress(AccessDenied):  # their misses then count once they have ended
+            history = [*history, *(job.record for job in service.running_jobs())]
     forecaster = Forecasts(history, model)
     if forecaster.notice:
         _say(forecaster.notice)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _ALERT_LEVEL = 0.99
 _ALERT_TIMES_TYPICAL = 2
 _MIN_ALERT = 60
+_NO_MODEL = "no model was given; `guacs forecast train` makes one."
 _DESCRIBING = ("job_name", "command", "user_name", "grid_id", "project_name", "queue", "processors")
 
 
@@ -43,14 +44,17 @@ class Forecasts:
     """A snapshot: build a new one as the history grows. Safe to share between threads.
 
     `model` is a file from `guacs forecast train`; one that cannot be read is a GuacsError or an OSError. Where the
-    simple rule answers instead of a model, `notice` says why, and otherwise it is None.
+    simple rule answers instead of a model, `notice` says why, and otherwise it is None. A running job in the history
+    that has outrun its forecast by `now` counts as a miss.
     """
 
-    def __init__(self, history: Iterable[Record], model: Path | None = None) -> None:
-        self._history = sorted(filter(run_time, history), key=lambda job: job.end_time or 0)
+    def __init__(self, history: Iterable[Record], model: Path | None = None, now: datetime | None = None) -> None:
+        jobs = list(history)
+        self._history = sorted(filter(run_time, jobs), key=lambda job: job.end_time or 0)
+        running = [job for job in jobs if job.start_time and not job.end_time]
         self.slo = SLO
         self._forecaster: Forecaster | None = None
-        reason = self._open(model) if model else "no model was given; `guacs forecast train` makes one."
+        reason = self._open(model, running, now or datetime.now(UTC)) if model else _NO_MODEL
         self.notice = f"Forecasts follow a simple rule, from the runs of similar jobs: {reason}" if reason else None
         self._rule = Rule(self.slo)
         self._runs_of_work: dict[tuple[str | None, str | None], dict[tuple[object, ...], Record]] = {}
@@ -91,7 +95,7 @@ class Forecasts:
         """Users whose requests far exceed their need, with the most time to be saved first."""
         return advise_on_requests(self._history)
 
-    def _open(self, path: Path) -> str | None:
+    def _open(self, path: Path, running: Sequence[Record], now: datetime) -> str | None:
         """Put the model to work, or say why not."""
         try:
             require_extra()
@@ -104,7 +108,7 @@ class Forecasts:
         self.slo = model.slo
         if model.method == "rule":
             return model.summary
-        self._forecaster = Forecaster(model, self._history)
+        self._forecaster = Forecaster(model, self._history, running, now.timestamp())
         return None
 
     def _described(self, job: Record) -> Record:

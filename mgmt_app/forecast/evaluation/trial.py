@@ -8,14 +8,16 @@ import numpy as np
 
 from guacs.protocol.errors import GuacsError
 from guacs.protocol.record import Record
-from mgmt_app.forecast.models.acela import fit_acela, mae, opr, predict_seconds
+from guacs.runtime.units import spoken
+from mgmt_app.forecast.models.acela import Scaled, fit_acela, mae, opr, predict_seconds
 from mgmt_app.forecast.models.boosting import boost
+from mgmt_app.forecast.models.calibration import Caution, calibrate
 from mgmt_app.forecast.models.curves import Curves, predict_curves
 from mgmt_app.forecast.models.features import Past
 from mgmt_app.forecast.models.jobs import NO_KIND, Array, Jobs
 from mgmt_app.forecast.models.kinds import Kinds
 from mgmt_app.forecast.models.model import fit_model
-from mgmt_app.forecast.models.pricing import Price
+from mgmt_app.forecast.models.pricing import Priced
 from mgmt_app.forecast.models.rule import Rule
 from mgmt_app.forecast.models.spread import ALPHA, SLO, Spread
 
@@ -29,6 +31,10 @@ class Score(NamedTuple):
     opr: float
     mae: float
     opr_longest_tenth: float
+    worst_by_request: str | None
+    opr_by_request: float | None
+    worst_by_forecast: str | None
+    opr_by_forecast: float | None
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,15 @@ class Trial:
         runs = self.test.run
         longest = runs >= np.percentile(runs, 90)
         return [
-            Score(method, len(runs), opr(seconds, runs), mae(seconds, runs), opr(seconds[longest], runs[longest]))
+            Score(
+                method,
+                len(runs),
+                opr(seconds, runs),
+                mae(seconds, runs),
+                opr(seconds[longest], runs[longest]),
+                *_worst_quarter(self.test.request, seconds, runs),
+                *_worst_quarter(seconds, seconds, runs),
+            )
             for method, seconds in self.forecasts.items()
         ]
 
@@ -65,9 +79,12 @@ def run_trial(records: Iterable[Record], slo: float = SLO, alpha: float = ALPHA)
     if len(train) >= _MIN_FOR_BASELINES and len(select):
         features = past.matrix(test)
         forecasts["l2"] = predict_seconds(boost(past.matrix(train), train.run, {"objective": "l2"}), features)
-        forecasts["acela"] = predict_seconds(fit_acela(past, train, select, slo, alpha).booster, features)
+        acela = fit_acela(past, train, select, slo, alpha).booster
+        forecasts["acela"] = predict_seconds(acela, features)
+        held = calibrate(select, Scaled(predict_seconds(acela, past.matrix(select))), slo)
+        forecasts["acela-held"] = Caution(held).follow(test, Scaled(forecasts["acela"])).seconds
     else:
-        notes.append("There are too few jobs to fit l2 and acela, which are left out.")
+        notes.append("There are too few jobs to fit l2, acela and acela-held, which are left out.")
 
     model = fit_model(past, train, select, "guacs", slo, alpha)
     distributions: Curves | list[Spread]
@@ -75,10 +92,21 @@ def run_trial(records: Iterable[Record], slo: float = SLO, alpha: float = ALPHA)
         notes.append(f"guacs falls back to the simple rule, from the runs of similar jobs: {model.summary}")
         forecasts["guacs"], distributions = _by_rule(jobs, first_tested, slo)
     else:
-        distributions = predict_curves(model.booster(), past, test)
-        forecasts["guacs"] = Price(model.log_price, model.patience, slo).follow(test, distributions)
+        curves = predict_curves(model.booster(), past, test)
+        forecasts["guacs"], raised = Caution(model.calibration()).follow(test, Priced(curves))
+        distributions = curves.slowed(raised)
     rounded = {method: seconds.round(3) for method, seconds in forecasts.items()}
     return Trial(test, rounded, distributions, float((train or jobs).run.mean()), slo, notes)
+
+
+def _worst_quarter(lengths: Array, forecasts: Array, runs: Array) -> tuple[str | None, float | None]:
+    """Of the jobs in order of those lengths, and then of arrival, the quarter with the lowest OPR, and that OPR."""
+    if np.isnan(lengths).all():
+        return None, None
+    quarters = np.array_split(np.argsort(lengths, kind="stable"), min(4, len(runs)))
+    rows = min(quarters, key=lambda rows: opr(forecasts[rows], runs[rows]))
+    ends = dict.fromkeys(spoken(lengths[row]) for row in (rows[0], rows[-1]))
+    return " to ".join(ends), opr(forecasts[rows], runs[rows])
 
 
 def _usable(jobs: Jobs) -> tuple[Jobs, list[str]]:

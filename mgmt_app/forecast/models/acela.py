@@ -12,6 +12,7 @@ from mgmt_app.forecast.models.jobs import Array, Jobs
 
 _QUANTILES = [percent / 100 for percent in range(90, 100)]
 _KEPT_PERCENTILES = (100, 99.9, 99)
+_UNSCALED_LEVEL, _LEVELS_PER_E = 8, 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,16 @@ class Candidate:
     quantile: float
     kept_percentile: float
     score: float
+
+
+class Scaled:
+    """Acela's forecasts as `Choices`, so that it can be held to the SLO in each class as our method is."""
+
+    def __init__(self, forecasts: Array) -> None:
+        self.lengths = forecasts
+
+    def at(self, rows: Array | int, levels: Array | float) -> Array:
+        return np.asarray(self.lengths[rows] * np.exp((levels - _UNSCALED_LEVEL) / _LEVELS_PER_E))
 
 
 def opr(forecasts: Array, runs: Array) -> float:

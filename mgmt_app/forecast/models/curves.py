@@ -17,6 +17,7 @@ from mgmt_app.forecast.models.spread import Spread
 
 _TRAINING_ROWS = 400_000
 _ONE_WITHHELD_IN = 16
+_ODDS_POWER = 0.5  # of the rise in price
 _SETTINGS = {
     "objective": "binary",
     "num_iterations": 120,
@@ -37,6 +38,11 @@ class Curves:
 
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(self.seconds[rows], self.chance[rows])
+
+    def slowed(self, raised: Array) -> Self:
+        """Misses that have raised a job's price also show its curve to be too hopeful, so its odds of lasting grow."""
+        odds = np.exp(_ODDS_POWER * np.maximum(raised, 0))[:, None]
+        return type(self)(self.seconds, self.chance / (self.chance + odds * (1 - self.chance)))
 
     def spreads(self) -> list[Spread]:
         return [Spread(*row) for row in zip(self.seconds.tolist(), self.chance.tolist(), strict=True)]

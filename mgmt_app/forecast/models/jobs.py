@@ -19,7 +19,7 @@ Array = NDArray[Any]
 NO_KIND = 0
 _JOBS_AT_ONCE = 4096
 TRAITS = ("processors", "requested_memory", "gpus", "owner", "project", "queue")
-_NUMBERS = 4 + len(TRAITS)
+_NUMBERS = 5 + len(TRAITS)
 _KINDS_WITH_REQUEST = [Kinds._fields.index(name) for name in ("same_job", "same_request", "same_queue")]
 
 
@@ -29,6 +29,7 @@ class Jobs:
 
     ids: Array
     arrival: Array
+    start: Array
     end: Array
     run: Array
     request: Array
@@ -37,8 +38,12 @@ class Jobs:
 
     @classmethod
     def finished(cls, records: Iterable[Record]) -> Self:
-        """The jobs that ran, in order of arrival. Ids break ties, since the order of a history reveals the ends."""
-        jobs = cls._of((record, arrival(record)) for record in records if run_time(record))
+        return cls.started(filter(run_time, records))
+
+    @classmethod
+    def started(cls, records: Iterable[Record]) -> Self:
+        """Jobs that ran or are running, in order of arrival. Ids break ties, as a history's order reveals the ends."""
+        jobs = cls._of((record, arrival(record)) for record in records)
         return jobs[np.lexsort((np.unique(jobs.ids, return_inverse=True)[1], jobs.arrival))]
 
     @classmethod
@@ -52,20 +57,23 @@ class Jobs:
         for job, arrived in arrivals:
             ids.append(job.job_id or "")
             kinds.extend([NO_KIND if kind is None else hash((kind,)) for kind in kinds_of(job)])
-            times = (arrived, job.end_time.timestamp() if job.end_time else None, run_time(job), request_of(job))
+            moments = (each.timestamp() if each else None for each in (job.start_time, job.end_time))
+            times = (arrived, *moments, run_time(job), request_of(job))
             sizes = (job.processors, job.requested_memory, job.gpus)
             names = (_number_of(owner_of(job)), _number_of(job.project_name), _number_of(job.queue))
             numbers.extend([math.nan if value is None else value for value in (*times, *sizes, *names)])
         table = np.array(numbers).reshape(-1, _NUMBERS)
-        arrived_at, end, run, request = table[:, :4].T
+        arrived_at, start, end, run, request = table[:, :5].T
+        # With skewed clocks a job could end before it arrived, and so be its own history.
+        end = np.maximum(end, arrived_at)
         return cls(
             ids=np.array(ids, dtype=object),
             arrival=arrived_at,
-            # With skewed clocks a job could end before it arrived, and so be its own history.
-            end=np.maximum(end, arrived_at),
+            start=np.where(np.isnan(run), start, end - run),
+            end=end,
             run=run,
             request=request,
-            traits=table[:, 4:].astype(np.float32),
+            traits=table[:, 5:].astype(np.float32),
             kinds=np.array(kinds, dtype=np.int64).reshape(-1, len(Kinds._fields)),
         )
 

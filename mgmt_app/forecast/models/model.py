@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,26 @@ from lightgbm import Booster
 from guacs.protocol.errors import GuacsError
 from guacs.runtime.state_files import replace_text
 from mgmt_app.forecast.models.acela import fit_acela
+from mgmt_app.forecast.models.calibration import Calibration, Setting, calibrate
 from mgmt_app.forecast.models.curves import fit_curves, predict_curves
 from mgmt_app.forecast.models.features import Past
 from mgmt_app.forecast.models.jobs import Jobs
-from mgmt_app.forecast.models.pricing import lowest_log_price, patience_for
+from mgmt_app.forecast.models.pricing import LENGTH_POWER, Priced
 
 _FORMAT = "guacs-forecast-model"
 # The version also fixes the features and their order, since the trees know them only by position.
-_VERSION = 1
+_VERSION = 2
 _MAX_FILE = 20 << 20
 _MIN_TO_TRAIN, _MIN_TO_SELECT = 400, 100
 
 
 @dataclass(frozen=True)
 class Model:
-    """`method` is `guacs`, `acela`, or `rule` where the history was too short. `summary` is for people."""
+    """`method` is `guacs`, `acela`, or `rule` where the history was too short. `summary` is for people.
+
+    `classes` has a log price and a patience for each, and the two fields before it serve the others. Version 1 had only
+    those two.
+    """
 
     method: str
     slo: float
@@ -34,6 +39,12 @@ class Model:
     last_arrival: float = 0
     log_price: float = 0
     patience: float = 1
+    classes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    length_power: float = 0
+
+    def calibration(self) -> Calibration:
+        classes = {name: Setting(*each) for name, each in self.classes.items()}
+        return Calibration(self.slo, classes, Setting(self.log_price, self.patience))
 
     def booster(self) -> Booster:
         return Booster(model_str=self.trees)
@@ -53,14 +64,17 @@ def fit_model(past: Past, train: Jobs, select: Jobs, method: str, slo: float, al
         summary += f"; chose quantile {best.quantile:g}, on runs up to percentile {best.kept_percentile:g}."
         return Model(method, slo, summary, best.booster.model_to_string())
     booster = fit_curves(past, train)
+    calibration = calibrate(select, Priced(predict_curves(booster, past, select)), slo)
     return Model(
         method,
         slo,
         f"{summary}.",
         booster.model_to_string(),
         last_arrival=float(select.arrival[-1]),
-        log_price=lowest_log_price(predict_curves(booster, past, select), select.run, slo),
-        patience=patience_for(len(select)),
+        log_price=calibration.others.level,
+        patience=calibration.others.patience,
+        classes=dict(calibration.classes),
+        length_power=LENGTH_POWER,
     )
 
 
@@ -83,7 +97,11 @@ def load_model(path: Path) -> Model:
     if isinstance(version, int) and version > _VERSION:
         raise GuacsError(f"{path} has format version {version}, and this release reads up to {_VERSION}; upgrade GUACS")
     # LightGBM can end the process on damaged trees, so they must not reach it.
-    if version != _VERSION or not isinstance(content, dict) or document.get("sha256") != _digest(content):
+    if (
+        version not in range(1, _VERSION + 1)
+        or not isinstance(content, dict)
+        or document.get("sha256") != _digest(content)
+    ):
         raise GuacsError(f"{path} was damaged or edited after it was saved; {remedy}")
     return Model(**content)
 

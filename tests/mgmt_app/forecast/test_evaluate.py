@@ -20,7 +20,7 @@ from mgmt_app.forecast.models import acela  # noqa: E402
 from mgmt_app.forecast.models.features import Past  # noqa: E402
 from mgmt_app.forecast.models.jobs import Jobs  # noqa: E402
 
-METHODS = ["requested", "worst-case", "l2", "acela", "guacs"]
+METHODS = ["requested", "worst-case", "l2", "acela", "acela-held", "guacs"]
 
 
 @pytest.mark.slow
@@ -31,6 +31,9 @@ def test_on_a_real_trace_the_slo_holds_with_less_error_than_the_request_and_acel
     score = {each.method: each for each in trial.scores()}
     assert (score["requested"].jobs, round(score["requested"].mae)) == (7117, 6304)
     assert score["guacs"].opr >= 0.95 > 0.8 > score["l2"].opr
+    assert (
+        min(score["guacs"].opr_by_request, score["acela-held"].opr_by_request) >= 0.94 > score["acela"].opr_by_request
+    )
     assert score["guacs"].mae < min(score["requested"].mae, score["acela"].mae / 1.25)
     outcome = {each.planner: each for each in replay(trial, usual_window(trial))}
     assert outcome["requested"].finished < outcome["guacs"].finished < outcome["oracle"].finished
@@ -77,6 +80,20 @@ def test_the_slo_holds_when_the_workload_becomes_erratic_after_training():
     assert score["guacs"].mae < score["requested"].mae / 4
 
 
+@pytest.mark.slow
+def test_the_slo_holds_for_the_few_long_jobs_that_are_dear_to_cover():
+    def sized(job):
+        if job.user_name != "dan":
+            return job._replace(requested_time=7200.0)
+        seconds = round(job.wall_time * chance.lognormvariate(0, 0.6))
+        return job._replace(wall_time=float(seconds), end_time=job.start_time + timedelta(seconds=seconds))
+
+    chance = random.Random(2)
+    trial = run_trial(map(sized, workload(6000)))
+    long = trial.test.request > 7200
+    assert acela.opr(trial.forecasts["guacs"][long], trial.test.run[long]) >= 0.94
+
+
 def test_acelas_score_is_the_error_with_a_penalty_only_below_the_slo():
     forecasts, runs = np.array([12, 12, 12, 6.0]), np.array([10, 10, 10, 12.0])
     assert acela.score(forecasts, runs, slo=0.75, alpha=10) == 3
@@ -109,6 +126,9 @@ def test_the_printed_scores_follow_from_the_written_predictions(tmp_path):
         assert row["opr"] == pytest.approx(np.mean([error > 0 for error in errors]))
         assert row["mae"] == pytest.approx(np.mean(np.abs(errors)))
         assert 0 <= row["opr_longest_tenth"] <= 1
+        # All ask for a day, so these quarters go by arrival.
+        quarters = [np.mean([error > 0 for error in errors[start : start + 50]]) for start in range(0, 200, 50)]
+        assert (row["worst_by_request"], row["opr_by_request"]) == ("24.0 h", pytest.approx(min(quarters)))
 
 
 def test_a_partners_view_with_no_user_request_or_wall_time_is_enough():

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from guacs.protocol.errors import GuacsError
+from guacs.protocol.events import Event, Topic
 from guacs.protocol.record import Record
 from mgmt_app.forecast.forecasts import Forecasts
 from mgmt_app.forecast.models.spread import Spread
@@ -74,6 +75,30 @@ def test_a_saved_model_grows_careful_after_misses_on_other_users_jobs(model):
     assert forecast_after(1) > forecast_after(0)
 
 
+def test_a_running_job_is_a_miss_once_it_has_outrun_its_forecast_and_only_for_its_class(model):
+    def forecast(seconds_run, **fields):
+        running = [running_for(0, BLAST._replace(job_id=str(each), **fields)) for each in range(30)]
+        now = NOW + timedelta(seconds=seconds_run)
+        found = Forecasts([*HISTORY, *running], model, now).forecast(BLAST, NOW)
+        return found.seconds, found.spread.quantile(0.9)
+
+    calm = Forecasts(HISTORY, model).forecast(BLAST, NOW)
+    assert forecast(60) == forecast(50_000, requested_time=3600.0) == (calm.seconds, calm.spread.quantile(0.9))
+    assert all(alarmed > usual for alarmed, usual in zip(forecast(50_000), forecast(60), strict=True))
+
+
+def test_predict_counts_the_services_running_jobs(model, site):
+    def predicted():
+        fields = ("UserName=bob", "JobName=blast", f"RequestedTime={REQUEST}", f"SubmitTime={NOW.isoformat()}")
+        options = [part for field in fields for part in ("--field", field)]
+        return rows(guacs("forecast", "predict", *options, "--model", model, "--to", "json", env=site.environment()))[0]
+
+    site.client().publish(Event.ended(job) for job in HISTORY)
+    calm = predicted()
+    site.client().publish(Event(Topic.STARTED, running_for(0)._replace(job_id=f"r{each}")) for each in range(30))
+    assert predicted()["Forecast"] > calm["Forecast"]
+
+
 def test_the_rule_is_the_one_that_the_manual_states():
     def seconds(count, request=None, name="patch"):
         history = [run(each, each * 1000, 100 + each, job_name="patch") for each in range(count)]
@@ -135,7 +160,7 @@ def test_training_on_too_little_says_so_and_the_model_falls_back(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2.*upgrade GUACS"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "format version 3.*upgrade GUACS"),
         (lambda text: text.replace("num_leaves=", "num_leaves=9", 1), "damaged"),
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "[]", "not a forecast model"),
@@ -163,6 +188,7 @@ def test_without_the_extra_the_outlook_falls_back_and_the_commands_name_it(model
 import pathlib, sys
 sys.modules["numpy"] = sys.modules["lightgbm"] = None
 from guacs.cli import main
+from guacs.protocol.events import Event, Topic
 from guacs.protocol.record import Record
 from mgmt_app.forecast.forecasts import Forecasts
 forecaster = Forecasts([], pathlib.Path({str(model)!r}))
