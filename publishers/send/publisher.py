@@ -175,10 +175,10 @@ class Publisher:
         return _Outgoing(values, origins, batch.rejections)
 
     def _completed(self, event: Event) -> Event:
-        record = self._reader.completed(event.record)
+        event.record = self._reader.completed(event.record)  # in place, since a new event is checked again
         if self.keeps_state:
-            self._open_runs.note(event.topic, record)
-        return Event(event.topic, record)
+            self._open_runs.note(event.topic, event.record)
+        return event
 
     def _state(self) -> str:
         return json.dumps({**self._reader.to_json(), "open_runs": self._open_runs.to_json(), "since": self._since})

@@ -18,6 +18,7 @@ from guacs.protocol.errors import InvalidValue
 BEGINS = r"JobId=\d+ UserId="
 _WORDS = r"[^ ]*+(?: (?![A-Z]\w*=)[^ ]*+)*+"  # up to the next key
 _OTHER_KEYS = r"(?: [A-Za-z]\w*=\S*)*?"
+_PARTS_OF_JOB = r"(?: ArrayJobId=(\d+) ArrayTaskId=(\d+))?(?: (?:Het|Pack)JobId=(\d+) (?:Het|Pack)JobOffset=(\d+))?"
 _OPENING = re.compile(r"JobId=(\d+) UserId=([^(=]*)\((\d+)\) (?:GroupId=([^(=]*)\(\d+\) )?Name=", re.ASCII)
 _AFTER_NAME = re.compile(
     r" JobState=(\S+) Partition=(\S*) TimeLimit=(\S*) StartTime=(\S*) EndTime=(\S*) NodeList=(\S*) "
@@ -28,11 +29,17 @@ _AFTER_FOLDER = re.compile(
     rf" ReservationName={_WORDS} (Tres|Gres)=(\S*) Account=({_WORDS}) QOS=({_WORDS}) WcKey=", re.ASCII
 )
 _CLOSING = re.compile(
-    r" Cluster=(\S*) SubmitTime=(\S*) EligibleTime=(\S*)"
-    r"(?: ArrayJobId=(\d+) ArrayTaskId=(\d+))?(?: (?:Het|Pack)JobId=(\d+) (?:Het|Pack)JobOffset=(\d+))?"
+    rf" Cluster=(\S*) SubmitTime=(\S*) EligibleTime=(\S*){_PARTS_OF_JOB}"
     rf"{_OTHER_KEYS} ExitCode=(\S+:\S+)(?: (?!JobState=|ReservationName=|ExitCode=)[A-Za-z]\w*=\S*)*+[ \t]*\Z",
     re.ASCII,
 )
+# With no "=" in what users choose, an entry has one reading, and one pattern finds all of it.
+_PLAIN = re.compile(
+    rf"{_OPENING.pattern}([^=]*){_AFTER_NAME.pattern}[^=]* ReservationName=[^ ]*+ (Tres|Gres)=(\S*+) "
+    r"Account=([^ ]*+) QOS=([^ ]*+) WcKey=[^ ]*+ Cluster=(\S*+) SubmitTime=(\S*+) EligibleTime=(\S*+)"
+    rf"{_PARTS_OF_JOB} DerivedExitCode=\S*+ ExitCode=(\d++:\d++) ?",
+    re.ASCII,
+).fullmatch
 _NO_TASK = "4294967294"
 
 
@@ -68,6 +75,12 @@ class Entry(NamedTuple):
         if self.task and self.task != _NO_TASK:
             return f"{self.array}_{self.task}"
         return f"{self.leader}+{self.offset}" if self.offset and self.leader != "0" else self.raw_id
+
+
+def plain_entry(line: str) -> Entry | None:
+    """What `entry_in` gives for the usual line, only quicker. None for any other."""
+    found = _PLAIN(line)
+    return tuple.__new__(Entry, found.groups()) if found else None
 
 
 def opens_entry(line: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from guacs.protocol.errors import InvalidValue
@@ -18,6 +19,8 @@ from publishers.formats.slurm.terms import Resources, ending, gres_gpus, hosts, 
 from publishers.formats.spellings import FAILED, count_in, ended, frozen, thawed
 
 _ASKS_FOR_GPUS = re.compile(r" Tres=\S*gres/gpu[=:]")
+_NOT_KNOWN = frozenset({"", "unknown", "(null)"})
+_UNKNOWN = Resources()
 _MAX_NAME = 1024
 _MAX_ENTRY = 1 << 16  # of several lines; Slurm allows a few thousand characters of free text
 _FIRST_YEAR_OF_LATER_KEYS = "2019"  # by which sites had left the releases before 17.11
@@ -47,20 +50,25 @@ class Slurm(Slurmctld):
 
     @Lines(files=("*comp*",), looks_like=f"^{entries.BEGINS}", begins=entries.BEGINS, is_cut_short=entries.is_cut_short)
     def completions(self, text: str, file: LogFile) -> Events:
+        if entry := entries.plain_entry(text):
+            return self._completion(entry, text, file)
         if entries.opens_entry(text):
-            return self._completion(text, file)
+            return self._completion(self._entry_in(text, file), text, file)
         whole = self._with_held_entry(text, file)
         try:
-            return self._completion(whole, file)
+            return self._completion(self._entry_in(whole, file), whole, file)
         except InvalidValue as error:
             raise InvalidEntry(str(error), whole) from None
 
     renamed_completions = under_any_name(completions, entries.BEGINS)
 
-    def _completion(self, text: str, file: LogFile) -> Events:
+    def _entry_in(self, text: str, file: LogFile) -> entries.Entry:
         entry = entries.entry_in(text, may_be_old="has_later_keys" not in file.state)
         if not entry or not (entry.kind or self._is_old(entry, file)):
             raise Unfinished(_MAX_ENTRY)
+        return entry
+
+    def _completion(self, entry: entries.Entry, text: str, file: LogFile) -> Events:
         if entry.kind:
             file.state["has_later_keys"] = True
         # This also notes the run's suspensions.
@@ -117,7 +125,7 @@ class Slurm(Slurmctld):
         exec_host = hosts(entry.node_list)
         times = times_of(entry, file, bool(exec_host), lambda: self.recall("repeated_hour", job) or (), self._looked_at)
         ran, start, wall_time = times.start is not None, times.start, None
-        if ran and (entry.state == "RESIZING" or self.recall("resizes", entry.raw_id)):
+        if ran and (entry.state == "RESIZING" or ("resizes" in self._state and self.recall("resizes", entry.raw_id))):
             marks = self.recall("resizes", entry.raw_id) or []
             if times.end.timestamp() in marks:  # a size that lasted no time must not replace the one before it
                 last = Record(job_id=job, end_time=times.end, status=outcome[0], exit_code=code, end_reason=outcome[1])
@@ -128,15 +136,15 @@ class Slurm(Slurmctld):
             wall_time = (times.end - start).total_seconds()
             if "pauses" in self._state:
                 wall_time -= self._seconds_suspended(job, entry.raw_id, start, times.end)
-            self._note_end(job, start)
-        nodes, cpus = count_in(entry.nodes), count_in(entry.cpus)
-        asked = resources(entry.resources) if entry.kind == "Tres" else Resources()
-        given = self._allocation(entry, asked, nodes, cpus, file) if ran else Resources()
+            if "starts" in self._state and self.recall("starts", job) == start.timestamp():
+                self.recall("starts", job, forget=True)
+        nodes, cpus, limit, asked = _request(entry.nodes, entry.cpus, entry.limit, entry.kind, entry.resources)
+        given = self._allocation(entry, asked, nodes, cpus, file) if ran else _UNKNOWN
         return Record(
             job_id=job,
             job_name=entry.name[:_MAX_NAME] or None,
             user_name=entry.user or entry.uid,
-            project_name=_known(entry.account) or entry.group or None,
+            project_name=(entry.group or None) if entry.account in _NOT_KNOWN else entry.account,
             queue=entry.partition or None,
             exec_host=exec_host,
             start_time=start,
@@ -146,13 +154,13 @@ class Slurm(Slurmctld):
             num_nodes=nodes or None if ran else None,
             status=outcome[0],
             submit_time=times.submit,
-            requested_time=time_limit((count_in(entry.limit) or 0) * 60.0),
+            requested_time=limit,
             requested_memory=asked.memory,
             gpus=given.gpus,
             exit_code=code,
             end_reason=outcome[1],
-            cluster=_known(entry.cluster),
-            qos=_known(entry.qos),
+            cluster=None if entry.cluster in _NOT_KNOWN else entry.cluster,
+            qos=None if entry.qos in _NOT_KNOWN else entry.qos,
             eligible_time=times.eligible,
             gpu_model=given.gpu_model,
             billing=given.billing,
@@ -167,7 +175,7 @@ class Slurm(Slurmctld):
             return Resources(gpus=gpus, gpu_model=model)
         tracks_gpus = self._tracks_gpus(entry.cluster, asked, file)
         if asked.cpus not in (None, cpus) or asked.nodes not in (None, nodes):
-            return Resources()
+            return _UNKNOWN
         has_none = asked.gpus is None and entry.resources and "gres/gpu=" not in entry.resources
         return asked._replace(gpus=0) if has_none and tracks_gpus else asked
 
@@ -199,10 +207,10 @@ class Slurm(Slurmctld):
         self.warn(f"job {job} changed its size, and jobcomp does not say how long it ran before; add slurmctld.log")
         return None
 
-    def _note_end(self, job: str, start: datetime) -> None:
-        if self.recall("starts", job) == start.timestamp():
-            self.recall("starts", job, forget=True)
 
-
-def _known(text: str) -> str | None:
-    return None if text in ("", "unknown", "(null)") else text
+@lru_cache(maxsize=4096)
+def _request(
+    nodes: str, cpus: str, minutes: str, kind: str, listed: str
+) -> tuple[int | None, int | None, float | None, Resources]:
+    limit = time_limit((count_in(minutes) or 0) * 60.0)
+    return count_in(nodes), count_in(cpus), limit, resources(listed) if kind == "Tres" else _UNKNOWN

@@ -2,14 +2,16 @@
 
 import itertools
 import json
+import random
 from datetime import UTC, timedelta
 
 import pytest
 
 from publishers.formats.base import LogFile
+from publishers.formats.slurm.jobcomp_entries import entry_in, plain_entry
 from publishers.formats.slurm.logs import Slurm
 from tests.publishers.formats.lines import jobcomp, sacct
-from tests.publishers.formats.reading import events, has, only, read, records, utc
+from tests.publishers.formats.reading import CAPTURES, events, has, only, read, records, utc
 from tests.support.site import guacs
 
 BOB = "JobId=7 UserId=bob(1002) GroupId=bob(1002) Name=b"
@@ -164,3 +166,18 @@ def test_the_entry_that_is_held_back_survives_a_restart():
     after.state = json.loads(json.dumps(before.state))
     assert [event.record for event in after.flush(None)] == [only("slurm", jobcomp())._replace(source=None)]
     assert not after.flush(None) and "record" not in after.state["entry"]
+
+
+def test_the_short_way_takes_a_line_apart_as_the_long_way_does_or_leaves_it():
+    chance, lines = random.Random(3), (CAPTURES / "slurm/jobcomp.log").read_text().splitlines()
+    pieces = [" ", "=", "\n", "(", BOB, FALSE_TAIL, LATER_KEYS, *(f" {word}" for word in lines[0].split())]
+    taken = 0
+    for _ in range(20_000):
+        line = chance.choice(lines)
+        for _ in range(chance.randrange(3)):
+            at = chance.randrange(len(line) + 1)
+            line = line[:at] + chance.choice(pieces) + line[at + chance.choice([0, 0, 1, 30]) :]
+        if entry := plain_entry(line):
+            taken += 1
+            assert entry == entry_in(line, may_be_old=False) == entry_in(line, may_be_old=True), line
+    assert 5000 < taken < 15_000
