@@ -5,13 +5,16 @@ SYNC := $(UV) sync --quiet --frozen --inexact --python $(PYTHON)
 # Many containers turn the byte-code cache off, and each command would then compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks fuzz install
+.PHONY: demo test test-guest lint benchmarks fuzz install
 
 demo: install
 	@$(BIN)/guacs demo $(ARGS)
 
 test: .venv/developer
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(if $(filter-out 0,$(SLOW)),,-m "not slow") $(ARGS)
+
+test-guest: .venv/developer
+	$(BIN)/python -m tests.guest $(ARGS)
 
 lint: .venv/developer
 	$(UV) lock --quiet --check

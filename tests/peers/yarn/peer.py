@@ -17,6 +17,7 @@ URL = "http://127.0.0.1:8088"
 _HERE = Path(__file__).parent
 _COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 _SERVER = "org.apache.hadoop.yarn.server"
+NODE_MANAGER = f"{_SERVER}.nodemanager.NodeManager"
 _JAVA = ["java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
 _OPEN_TO_GUICE = "--add-opens=java.base/java.lang=ALL-UNNAMED"
 _LOG_SETTINGS = """\
@@ -44,10 +45,14 @@ def build():
     return folder
 
 
+def java(classpath, main, *arguments):
+    return [*_JAVA, _OPEN_TO_GUICE, "-cp", classpath, main, *map(str, arguments)]
+
+
 class Cluster:
     """One node, whose scheduler counts cores as well as memory. Its web interface refuses anonymous requests."""
 
-    def __init__(self, folder, cores, megabytes):
+    def __init__(self, folder, cores, megabytes, settings=()):
         self._folder = folder
         self._classpath = f"{folder}:{build()}:{build()}/*"
         self._processes = []
@@ -55,7 +60,7 @@ class Cluster:
         folder.mkdir()
         (folder / "log4j.properties").write_text(_LOG_SETTINGS)
         _write_settings(folder / "capacity-scheduler.xml", _SCHEDULER)
-        _write_settings(folder / "yarn-site.xml", _site(folder, cores, megabytes))
+        _write_settings(folder / "yarn-site.xml", _site(folder, cores, megabytes) | dict(settings))
 
     def __enter__(self):
         self.resource_manager = self._start(f"{_SERVER}.resourcemanager.ResourceManager", log=self.log)
@@ -69,7 +74,7 @@ class Cluster:
 
     def start_node_manager(self):
         earlier = {node["id"] for node in self.nodes()}
-        self.node_manager = self._start(f"{_SERVER}.nodemanager.NodeManager", log=self._folder / "nodemanager.log")
+        self.node_manager = self._start(NODE_MANAGER, log=self._folder / "nodemanager.log")
 
         def joined():
             assert self.node_manager.poll() is None, (self._folder / "nodemanager.log").read_text()[-3000:]
@@ -96,7 +101,7 @@ class Cluster:
         return Application(self, name, tasks, megabytes, command)
 
     def _start(self, main, *arguments, log, stdout=None):
-        command = [*_JAVA, _OPEN_TO_GUICE, "-cp", self._classpath, main, *map(str, arguments)]
+        command = java(self._classpath, main, *arguments)
         with log.open("ab") as output:
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=stdout or output, stderr=output, text=True, cwd=self._folder
