@@ -22,7 +22,10 @@ def spans_to_bill(calendar: Calendar, month: str) -> list[Span]:
     """The month, and any time before it that no closed month covers."""
     last, since = calendar.last_closed, calendar.since(month)
     unbilled_since = last.until if last and month > last.month else BEGINNING
-    return [(since, calendar.until(month)), *[(unbilled_since, since)] * (unbilled_since < since)]
+    spans = [(since, calendar.until(month))]
+    if unbilled_since < since:
+        spans.append((unbilled_since, since))
+    return spans
 
 
 def bill(
@@ -36,7 +39,8 @@ def bill(
     closing: bool = False,
 ) -> Bill:
     """A line's amount is the step in its payer's rounded running total, so rounding never adds up to a unit."""
-    last, (usage, *earlier) = calendar.last_closed, map(usage_within, spans_to_bill(calendar, month))
+    last = calendar.last_closed
+    usage, *earlier = map(usage_within, spans_to_bill(calendar, month))
     totals: defaultdict[Payer, int] = defaultdict(int)
     if last and month > last.month and last.currency == money.currency:
         for payer, carry in read_carries(connection):

@@ -10,7 +10,7 @@ from itertools import groupby
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
-from guacs.protocol.hosts import node_of
+from guacs.protocol.hosts import is_same_host, node_of
 from guacs.protocol.samples import metric_named
 from guacs.protocol.series import HostActivity, Point, Series, combined
 from guacs.store.monitoring.blocks import BLOCK_SECONDS, Block
@@ -76,7 +76,7 @@ def read_series(
     by_name: defaultdict[str, defaultdict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
     skews = []
     for row in connection.execute(_BLOCKS, {"node": node_of(host), "job_id": job_id or "", **bounds}):
-        if row.source in ("", source) and (host in (row.host, row.node) or row.host == row.node):
+        if row.source in ("", source) and is_same_host(host, row.host):
             block = Block(row.start, row.data)
             for metric in filter(window.wants, block.metrics):
                 points = by_name[row.host][metric]
