@@ -51,7 +51,7 @@ def _make_debian(folder):
         _run("mmdebstrap", "--quiet", "--variant=apt", packages, *hooks, "bookworm", root)
         for name in ("vmlinuz", "initrd.img"):
             shutil.copy(root / name, folder)
-        _make_disk(image, root, "3G")
+        make_disk(image, "3G", root)
         image.rename(folder / "debian.img")
 
 
@@ -68,11 +68,11 @@ def _make_product(image):
         shutil.copytree(peer.build(), root / "yarn")
         _run("chmod", "-R", "a+rX", root)
         image.unlink(missing_ok=True)
-        _make_disk(image, root, "1G")
+        make_disk(image, "1G", root)
 
 
-def _make_disk(image, root, size):
-    _run("mke2fs", "-q", "-t", "ext4", "-d", root, image, size)
+def make_disk(image, size, root=None):
+    _run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", *(["-d", root] if root else []), image, size)
 
 
 def _run(*command):

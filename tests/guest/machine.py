@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 
-from tests.guest.image import DISKS
+from tests.guest.image import DISKS, make_disk
 from tests.support.site import wait_for
 
 HOST = "10.0.2.2"  # QEMU's name, inside the guest, for the loopback of the box that it runs in
@@ -22,7 +22,7 @@ printf '127.0.0.1 localhost\\n10.0.2.15 %s %s\\n' "$(hostname)" "$(hostname | cu
 class Guest:
     """Two cores, under the host name of its box. Nothing that it writes outlasts it.
 
-    The box's `ports` lead to the guest's. `disk_rate` gives it an empty DATA_DISK of that many bytes a second.
+    The box's `ports` lead to the guest's. `disk_rate` gives it an empty DATA_DISK that reads that many bytes a second.
     """
 
     def __init__(self, folder, megabytes, ports=(), disk_rate=None):
@@ -43,8 +43,7 @@ class Guest:
             *("-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0"),
         ]
         if disk_rate:
-            with (folder / "data.img").open("wb") as disk:
-                disk.truncate(4 << 30)
+            make_disk(folder / "data.img", "2G")
             throttled = f"file={folder}/data.img,format=raw,if=virtio,throttling.bps-read={disk_rate}"
             self._command += ["-drive", throttled]
 

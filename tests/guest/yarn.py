@@ -1,6 +1,7 @@
 """YARN with its NodeManager in a guest, and all else in the box around it."""
 
 import shlex
+import time
 
 from tests.guest.machine import HOST
 from tests.peers.yarn.peer import NODE_MANAGER, Cluster, java
@@ -11,7 +12,11 @@ _SETTINGS = {
     "yarn.nodemanager.address": f"${{yarn.nodemanager.hostname}}:{NODE_MANAGER_PORT}",
     "yarn.nodemanager.log-dirs": "/tmp/yarn-logs",
     "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 1000,  # YARN's own, since each costs the guest dearly
-    "yarn.scheduler.minimum-allocation-mb": 32,
+    # Emulated, these would take more of a task's time than the task does.
+    "yarn.nodemanager.container-monitor.enabled": "false",
+    "yarn.nodemanager.container-metrics.enable": "false",
+    "yarn.nodemanager.resource-monitor.interval-ms": 0,
+    "yarn.nodemanager.log-container-debug-info.enabled": "false",
 }
 
 
@@ -21,9 +26,8 @@ class GuestCluster(Cluster):
         self._guest = guest
 
     def start_node_manager(self):
-        for name in ("yarn-site.xml", "log4j.properties"):
-            self._guest.write(f"/etc/yarn/{name}", (self._folder / name).read_text().replace("127.0.0.1", HOST))
+        for name, ours, its in (("yarn-site.xml", "127.0.0.1", HOST), ("log4j.properties", "=INFO", "=WARN")):
+            self._guest.write(f"/etc/yarn/{name}", (self._folder / name).read_text().replace(ours, its))
         command = shlex.join(java("/etc/yarn:/opt/guacs/yarn/*", NODE_MANAGER))
-        self._guest.run(f"systemd-run --unit nodemanager -p StandardOutput=file:/var/log/nodemanager.log {command}")
-        self._guest.wait_until("grep 'Registered with ResourceManager' /var/log/nodemanager.log", 900)
-        self.node_id = wait_for(self.nodes)[0]["id"]
+        self._guest.run(f"systemd-run --unit nodemanager {command}")
+        self.node_id = wait_for(lambda: time.sleep(2) or self.nodes(), 600, "the NodeManager to join")[0]["id"]

@@ -18,9 +18,10 @@ _DAEMON_CLASSES = frozenset(
 _JOB_CGROUP = re.compile(r"/slurm[^/]*/uid_\d+/job_\d+|slurmstepd\.scope/|/container_(e\d+_)?\d+_\d+_\d+_\d+")
 
 
-def is_schedulers(process: psutil.Process, patterns: Sequence[re.Pattern[str]]) -> bool:
+def is_schedulers(pid: int, patterns: Sequence[re.Pattern[str]]) -> bool:
     """Judged by the process alone. Its control group and environment give away a job that has left its parent."""
     with contextlib.suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
         arguments = process.cmdline()
         if process.name() in _DAEMON_NAMES or not _DAEMON_CLASSES.isdisjoint(arguments):
             return True
@@ -28,7 +29,7 @@ def is_schedulers(process: psutil.Process, patterns: Sequence[re.Pattern[str]]) 
         # The shell that started the agent has the pattern itself in its command line.
         if "--scheduler-process" not in command and any(pattern.search(command) for pattern in patterns):
             return True
-        if _JOB_CGROUP.search(Path(f"/proc/{process.pid}/cgroup").read_text(errors="replace")):
+        if _JOB_CGROUP.search(Path(f"/proc/{pid}/cgroup").read_text(errors="replace")):
             return True
         return _is_a_jobs(process.environ())
     return False
