@@ -74,7 +74,7 @@ def feedback(site: Site, cluster: Cluster, *options: object) -> Iterator[None]:
 def figures_from_box(module: str, scale: float, share: Sequence[Path] = ()) -> Iterator[Figure]:
     """Run a module that ends with `hand_over`."""
     with tempfile.TemporaryDirectory() as folder:
-        run_python_in_box(Path(folder), "-m", module, scale, share=[build(), *share], seconds=3600)
+        run_python_in_box(Path(folder), "-m", module, scale, share=[build(), *share], seconds=7200)
         for figure in json.loads(Path(folder, "figures.json").read_text()):
             yield Figure(**figure)
 
