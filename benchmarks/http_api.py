@@ -15,7 +15,7 @@ from benchmarks.figures import Figure
 from benchmarks.histories import database_file, real_records, site_with
 from guacs.protocol.client import Client
 from guacs.protocol.events import Event
-from guacs.protocol.wire.events_json import events_body
+from guacs.protocol.wire.events_json import events_body, events_list
 from guacs.protocol.wire.records import event_xml
 from tests.support.site import Site, wait_for
 
@@ -59,7 +59,7 @@ def _ingest(stored: int, added: int) -> Iterator[Figure]:
     """Two copies of a history take the same new runs, in turns. The requests are written beforehand."""
     events = [Event.ended(each) for each in real_records(added, first_repeat=1)]
     batches = [events[start : start + _BATCH] for start in range(0, added, _BATCH)]
-    requests = [(events_body(each), list(map(event_xml, each))) for each in batches]
+    requests = [(events_body(events_list(each)), list(map(event_xml, each))) for each in batches]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         sites = [Site(Path(scratch) / name) for name in ("json", "soap")]
         for site in sites:

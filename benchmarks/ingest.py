@@ -18,7 +18,7 @@ import psycopg
 from benchmarks.figures import Figure
 from benchmarks.histories import bare_sqlite, database_file, real_records
 from guacs.protocol.events import Event
-from guacs.protocol.wire.events_json import events_body
+from guacs.protocol.wire.events_json import events_body, events_list
 from guacs.protocol.wire.records import event_xml
 from guacs.store.rows import to_row
 from guacs.store.tables import history
@@ -36,7 +36,7 @@ def measure(scale: float) -> Iterator[Figure]:
     """The service and the bare driver add the same new runs, each to its own copy of the history."""
     records = list(real_records(int(_ADDED * scale), first_repeat=1))
     batches = [[event_xml(Event.ended(each)) for each in batch] for batch in _batched(records)]
-    bodies = [events_body(list(map(Event.ended, batch))) for batch in _batched(records)]
+    bodies = [events_body(events_list(list(map(Event.ended, batch)))) for batch in _batched(records)]
     rows = list(_batched([(2**40 + key, *to_row(each), False, None, None) for key, each in enumerate(records)]))
     stored = database_file(int(_STORED * scale))
     with tempfile.TemporaryDirectory() as scratch:

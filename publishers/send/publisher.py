@@ -14,7 +14,7 @@ from guacs.protocol.events import Checkpoint, Event
 from publishers.log import Log, is_stream
 from publishers.report import Report
 from publishers.send.open_runs import OpenRuns
-from publishers.send.sender import Entry, Restored, Sender, Stopped, from_xml, to_xml
+from publishers.send.sender import Entry, Restored, Sender, Stopped, as_backlog, from_xml, to_xml
 from publishers.send.state import StateFolder, default_folder
 from publishers.tail.parsing import Batch, Origin, Rejection
 from publishers.tail.reader import Reader
@@ -43,6 +43,7 @@ class _Outgoing:
     rejections: list[Rejection]
     state: str | None = None  # true once these events are stored
     probes: bool = False
+    backlog: bytes | None = None
 
 
 class Publisher:
@@ -159,6 +160,7 @@ class Publisher:
     def _post(self, batch: Batch, *, last: bool = False) -> None:
         outgoing = self._outgoing(batch)
         if outgoing.events or outgoing.rejections:
+            outgoing.backlog = as_backlog(batch.events)  # while the service stores the batch before
             self._queue.put(outgoing)
         if self.keeps_state and self._reader.changed and (last or time.monotonic() >= self._next_save):
             began = time.thread_time()
@@ -201,7 +203,7 @@ class Publisher:
                 self.wake()
 
     def _send(self, outgoing: _Outgoing) -> list[Rejection]:
-        refused = self._sender.send(outgoing.events)
+        refused = self._sender.send(outgoing.events, outgoing.backlog)
         stored = (event for index, event in enumerate(outgoing.events) if index not in refused)
         self._report.records += sum(isinstance(each, Event) and each.is_end for each in stored)
         return outgoing.rejections + [

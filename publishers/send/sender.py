@@ -10,7 +10,7 @@ from guacs.protocol.client import Client
 from guacs.protocol.errors import AccessDenied, GuacsError, InvalidEvent, InvalidValue, ServiceFault, ServiceUnavailable
 from guacs.protocol.events import Checkpoint, Event, Reading, Receipt, Topic
 from guacs.protocol.executions import Execution
-from guacs.protocol.wire.events_json import events_body
+from guacs.protocol.wire.events_json import events_body, events_list
 from guacs.protocol.wire.executions import entry_xml, read_execution
 from guacs.protocol.wire.markup import local_name, parse, tag
 from guacs.protocol.wire.namespaces import GUACS
@@ -45,6 +45,16 @@ def from_xml(text: str) -> Entry:
     return entry
 
 
+def as_backlog(entries: Sequence[Any]) -> bytes | None:
+    """Entries of one kind as JSON, which costs both sides less, if they are events and enough of them."""
+    if not (_BACKLOG <= len(entries) <= MAX_EVENTS and isinstance(entries[0], Event)):
+        return None
+    try:
+        return events_list(entries)
+    except InvalidValue:
+        return None
+
+
 class Stopped(Exception):
     """The publisher was told to stop while the service was away."""
 
@@ -72,14 +82,18 @@ class Sender:
         self._knows_checkpoints = self._has_api = True
         self._total = report.receipt = Receipt()
 
-    def send(self, events: Sequence[Entry]) -> dict[int, str]:
-        """Returns, by index, the cause of each refusal. All the other events are committed, in order."""
+    def send(self, events: Sequence[Entry], backlog: bytes | None = None) -> dict[int, str]:
+        """Returns, by index, the cause of each refusal. All the other events are committed, in order.
+
+        `backlog` is what `as_backlog` gives for those up to the first execution, if the caller has it already.
+        """
         refused: dict[int, str] = {}
         done = 0
         for _, group in groupby(events, type):
             alike = list(group)
-            refused |= {done + index: cause for index, cause in self._send_alike(alike).items()}
-            done += len(alike)
+            if not (self._has_api and self._send_backlog(backlog or as_backlog(alike))):
+                refused |= {done + index: cause for index, cause in self._send_alike(alike).items()}
+            done, backlog = done + len(alike), None
         return refused
 
     def probe(self) -> None:
@@ -92,14 +106,12 @@ class Sender:
                 raise
             self._knows_checkpoints = False  # a site that has yet to upgrade
 
-    def _send_backlog(self, events: Sequence[Any]) -> bool:
-        """As JSON, which costs both sides less. Whatever goes wrong is left to SOAP, which waits, splits and sifts."""
-        if not (self._has_api and _BACKLOG <= len(events) <= MAX_EVENTS and isinstance(events[0], Event)):
+    def _send_backlog(self, backlog: bytes | None) -> bool:
+        """Whatever goes wrong is left to SOAP, which waits, splits and sifts."""
+        if not backlog or len(backlog) > 4 * self._max_characters:
             return False
+        body = events_body(backlog, notify=self._notify, reading=self._reading, checkpoint=self.checkpoint)
         try:
-            body = events_body(events, notify=self._notify, reading=self._reading, checkpoint=self.checkpoint)
-            if len(body) > 4 * self._max_characters:
-                return False
             receipt = self._client.post_events(body, self.checkpoint)
         except GuacsError as error:
             self._has_api = not (isinstance(error, ServiceFault) and error.kind == "NoApi")
@@ -108,8 +120,6 @@ class Sender:
         return True
 
     def _send_alike(self, events: Sequence[Entry]) -> dict[int, str]:
-        if self._send_backlog(events):
-            return {}
         texts = list(map(to_xml, events))  # a request is limited by their length
         refused: dict[int, str] = {}
         done, window = 0, MAX_EVENTS

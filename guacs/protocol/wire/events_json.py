@@ -45,26 +45,26 @@ def _durations(column: Sequence[Any]) -> Iterable[Any]:
 _ROUNDING: dict[str, Callable[[Sequence[Any]], Iterable[Any]]] = {"time": _times, "duration": _durations}
 
 
-def events_body(
-    events: Sequence[Event],
-    *,
-    notify: bool = True,
-    reading: Reading | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> bytes:
+def events_list(events: Sequence[Event]) -> bytes:
     """Raises InvalidValue for what JSON cannot carry."""
     columns = zip(FIELDS, zip(*(event.record for event in events), strict=True), strict=False)
+    try:
+        values = [_ROUNDING.get(field.kind.name, iter)(column) for field, column in columns]
+        return msgspec.json.encode(list(map(_Event, [event.topic for event in events], *values)) if events else [])
+    except (ValueError, OverflowError, TypeError) as error:
+        raise InvalidValue(f"an event cannot be written as JSON: {error}") from None
+
+
+def events_body(
+    listed: bytes, *, notify: bool = True, reading: Reading | None = None, checkpoint: Checkpoint | None = None
+) -> bytes:
+    """Around what `events_list` gave, which can thus be written before the checkpoint is known."""
     options: dict[str, object] = {"notify": notify}
     if reading:
         options["reading"] = {"timezone": reading.zone and reading.zone.key, "rough_times": reading.rough_times}
     if checkpoint:
         options["checkpoint"] = {"mark": checkpoint.mark, "since": checkpoint.since}
-    try:
-        values = [_ROUNDING.get(field.kind.name, iter)(column) for field, column in columns]
-        written = list(map(_Event, [event.topic for event in events], *values)) if events else []
-        return msgspec.json.encode({**options, "events": written})
-    except (ValueError, OverflowError, TypeError) as error:
-        raise InvalidValue(f"an event cannot be written as JSON: {error}") from None
+    return msgspec.json.encode({**options, "events": msgspec.Raw(listed)})
 
 
 def read_events_reply(reply: bytes) -> EventsReply:
