@@ -98,12 +98,11 @@ class UsageRecords(Format):
             return None
         if word.lstrip("-").isdecimal():
             values.setdefault("ExitCode", FIELD["ExitCode"].parse(word))
-        record = Record(**{FIELD[name].attribute: value for name, value in values.items()})
         if word in _RUNNING:
-            return started(record._replace(end_time=None))
+            return started(_record(values | {"EndTime": None}))
 
-        status, reason = _OUTCOMES.get(word) or self._by_exit_code(word, record.exit_code)
-        start, end, wall = record.start_time, record.end_time, record.wall_time
+        status, reason = _OUTCOMES.get(word) or self._by_exit_code(word, values.get("ExitCode"))
+        start, end, wall = map(values.get, ("StartTime", "EndTime", "WallTime"))
         if start and not end and wall is not None:
             try:
                 end = start + timedelta(seconds=int(wall))
@@ -111,9 +110,8 @@ class UsageRecords(Format):
                 raise InvalidValue("StartTime and WallDuration give an end after the year 9999") from None
         elif wall is None and start and end and start.year > _NO_TIME and not is_ours:
             wall = (end - start).total_seconds()
-        return ended(
-            record._replace(end_time=end, wall_time=wall, status=status, end_reason=record.end_reason or reason)
-        )
+        values.update(EndTime=end, WallTime=wall, Status=status, EndReason=values.get("EndReason") or reason)
+        return ended(_record(values))
 
     renamed_document = under_any_name(document, r"\s*(?=<)(?s:.*?)<(\w+:)?(Job)?UsageRecords?[\s>/]")
 
@@ -125,6 +123,10 @@ class UsageRecords(Format):
             return spellings.NO_OUTCOME
         self.warn(f"the Status {quoted(word)} is not known; its records count as failed")
         return spellings.FAILED
+
+
+def _record(values: dict[str, Any]) -> Record:
+    return Record._make(map(values.get, FIELD))
 
 
 def _add_membership(values: dict[str, Any], others: dict[str, str]) -> None:
@@ -145,13 +147,13 @@ def _plain(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _meaning(tag: str, *items: tuple[str, str]) -> tuple[Field | None, dict[str, str]]:
-    """The field that such an element gives as it stands, if any, and its attributes by their plain names."""
+def _meaning(tag: str, *items: tuple[str, str]) -> tuple[str, Field | None, dict[str, str]]:
+    """Such an element's plain name, the field that it gives as it stands, if any, and its attributes."""
     name, attributes = _plain(tag), {_plain(key): value for key, value in items}
     label = (attributes.get("type") or attributes.get("description", "")).lower()
     if name == "servicelevel" and not label:  # one with a type is a benchmark
-        return FIELD["Qos"], attributes
-    return FIELD.get(_FIELD_OF.get(name) or _FIELD_OF.get(f"{name} {label}", "")), attributes
+        return name, FIELD["Qos"], attributes
+    return name, FIELD.get(_FIELD_OF.get(name) or _FIELD_OF.get(f"{name} {label}", "")), attributes
 
 
 def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
@@ -161,16 +163,17 @@ def _read(record: Element) -> tuple[dict[str, Any], dict[str, str]]:
     cpu: dict[str, float] = {}
     hosts: list[str] = []
     for element in _leaves(record):
-        tag, text = element.tag, element.text
-        if (name := _plain(tag)) == "recordidentity":
-            text = next((value for key, value in reversed(element.items()) if _plain(key) == "recordid"), "")
-            field, attributes = None, dict[str, str]()
-        else:
-            field, attributes = _meaning(tag, *element.items())
-        if not text or text.isspace():
-            continue
+        text, items = element.text, element.items()
+        name, field, attributes = _meaning(element.tag)
+        if name == "recordidentity":
+            text = next((value for key, value in reversed(items) if _plain(key) == "recordid"), "")
+        elif items:
+            name, field, attributes = _meaning(element.tag, *items)
         if field:
-            values.setdefault(field.name, field.parse(text))
+            if (value := field.parse(text)) is not None:
+                values.setdefault(field.name, value)
+        elif not text or text.isspace():
+            continue
         elif name == "cpuduration":
             cpu[attributes.get("usagetype", "all")] = FIELD["CpuTime"].parse(text)
         elif name == "host":
