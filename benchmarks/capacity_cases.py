@@ -71,10 +71,10 @@ def feedback(site: Site, cluster: Cluster, *options: object) -> Iterator[None]:
     guacs("capacity", *_YARN, "--restore", env=site.environment("Capacity"))
 
 
-def figures_from_box(module: str, scale: float, share: Sequence[Path] = ()) -> Iterator[Figure]:
+def figures_from_box(module: str, *arguments: object, share: Sequence[Path] = ()) -> Iterator[Figure]:
     """Run a module that ends with `hand_over`."""
     with tempfile.TemporaryDirectory() as folder:
-        run_python_in_box(Path(folder), "-m", module, scale, share=[build(), *share], seconds=7200)
+        run_python_in_box(Path(folder), "-m", module, *arguments, share=[build(), *share], seconds=7200)
         for figure in json.loads(Path(folder, "figures.json").read_text()):
             yield Figure(**figure)
 

@@ -1,6 +1,6 @@
 """Capacity feedback on a node that loses half its memory as well as a core: a NodeManager in a QEMU guest.
 
-The guest is a quarter of the paper's node of eight cores and one disk. Each task reads its own block four times, so
+The guest is a quarter of the paper's node of eight cores and one disk. Each task reads its own block many times, so
 it needs the page cache. There is room for two tasks' blocks while the node is dedicated, and for one under load.
 """
 
@@ -10,6 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks.capacity_cases import TASKS, Outcome, compare, feedback, figures_from_box, hand_over, timed
 from benchmarks.figures import Figure
@@ -22,7 +23,9 @@ from tests.support.site import Site, wait_for
 GUEST_MEGABYTES = 1024
 CONTAINER_MEGABYTES = 192
 BLOCK_MEGABYTES = 128  # as in HDFS
-PASSES = 4
+# A task's program, and its passes over the block. With the second, a task that has lost the cache should be as much
+# slower as the paper's were.
+WORKLOADS = {"md5sum": 4, "cat": 12}
 DISK_RATE = 50_000_000  # a quarter of a fast spinning disk
 INTERVAL = 4  # about one task's time, as in the paper
 
@@ -48,10 +51,13 @@ def measure(scale: float) -> Iterator[Figure]:
     if lacking := image.lacking():
         print(f"  skipped: {lacking}")
         return
-    yield from figures_from_box(__name__, scale, [image.build()])
+    disks = image.build()
+    for program in WORKLOADS:
+        for figure in figures_from_box(__name__, scale, program, share=[disks]):
+            yield replace(figure, name=f"{program}: {figure.name}")
 
 
-def _measure_in_box(scale: float) -> Iterator[Figure]:
+def _measure_in_box(scale: float, program: str) -> Iterator[Figure]:
     with (
         Site(OUT / "site") as site,
         Guest(OUT / "guest", GUEST_MEGABYTES, [NODE_MANAGER_PORT], DISK_RATE) as guest,
@@ -64,12 +70,12 @@ def _measure_in_box(scale: float) -> Iterator[Figure]:
         )
         wait_for(site.client().capacities, 300)
         guest.run("sync; echo 3 > /proc/sys/vm/drop_caches")
-        _run_case("A", site, guest, cluster)  # warms up YARN, and caches just the files that it needs
+        _run_case("A", program, site, guest, cluster)  # warms up YARN, and caches just the files that it needs
         guest.run(_FILL_THE_REST)
         blocks_read: dict[str, list[float]] = defaultdict(list)
 
         def run_and_count(case: str) -> Outcome:
-            before, outcome = _blocks_read(guest), _run_case(case, site, guest, cluster)
+            before, outcome = _blocks_read(guest), _run_case(case, program, site, guest, cluster)
             blocks_read[case].append(_blocks_read(guest) - before)
             print(f"{blocks_read[case][-1]:.1f} blocks read")
             return outcome
@@ -84,8 +90,8 @@ def _blocks_read(guest: Guest) -> float:
     return sectors * 512 / (BLOCK_MEGABYTES << 20)
 
 
-def _run_case(case: str, site: Site, guest: Guest, cluster: GuestCluster) -> Outcome:
-    passes = f"taskset -c {'0,1' if case == 'A' else '0'} md5sum {'/data/$block ' * PASSES} > /dev/null"
+def _run_case(case: str, program: str, site: Site, guest: Guest, cluster: GuestCluster) -> Outcome:
+    passes = f"taskset -c {'0,1' if case == 'A' else '0'} {program} {'/data/$block ' * WORKLOADS[program]} > /dev/null"
     guest.run(_FORGET_BLOCKS)
     guest.write("/run/task.sh", f"{_CLAIM_A_BLOCK}\n{timed(passes, '/run/job/times')}")
     # The agent keeps its memory in every case, and uses the CPU only where it informs YARN.
@@ -113,4 +119,4 @@ def _run_case(case: str, site: Site, guest: Guest, cluster: GuestCluster) -> Out
 
 
 if __name__ == "__main__":
-    hand_over(_measure_in_box(float(sys.argv[1])))
+    hand_over(_measure_in_box(float(sys.argv[1]), sys.argv[2]))
