@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from benchmarks.capacity_cases import TASKS, Outcome, compare, feedback, figures_from_box, hand_over, timed
 from benchmarks.figures import Figure
@@ -22,17 +23,24 @@ from tests.support.site import Site, wait_for
 
 GUEST_MEGABYTES = 1024
 CONTAINER_MEGABYTES = 192
-BLOCK_MEGABYTES = 128  # as in HDFS
-# A task's program, and its passes over the block. With the second, a task that has lost the cache should be as much
-# slower as the paper's were.
-WORKLOADS = {"md5sum": 4, "cat": 12}
 DISK_RATE = 50_000_000  # a quarter of a fast spinning disk
 INTERVAL = 4  # about one task's time, as in the paper
+
+
+class Workload(NamedTuple):
+    program: str
+    passes: int
+    block_megabytes: int
+
+
+# Two of the mild blocks can still fit, if the kernel drops the daemons' files for them. Two of the harsh ones cannot,
+# and their tasks should then be about as much slower as the paper's were.
+WORKLOADS = {"mild": Workload("md5sum", 4, 128), "harsh": Workload("cat", 8, 160)}
 
 _MAKE_BLOCKS = f"""
 mkdir /data /run/job
 mount -o noatime {DATA_DISK} /data
-for block in $(seq {TASKS}); do dd if=/dev/zero of=/data/$block bs=1M count={BLOCK_MEGABYTES} conv=fsync; done
+for block in $(seq {TASKS}); do dd if=/dev/zero of=/data/$block bs=1M count=$megabytes conv=fsync; done
 """
 _FORGET_BLOCKS = "for block in /data/[0-9]*; do dd if=$block iflag=nocache count=0 status=none; done; rm -rf /run/job/*"
 # A file in memory takes up what the system, the daemons and the kernel's reserve leave, but for the containers' own.
@@ -52,31 +60,31 @@ def measure(scale: float) -> Iterator[Figure]:
         print(f"  skipped: {lacking}")
         return
     disks = image.build()
-    for program in WORKLOADS:
-        for figure in figures_from_box(__name__, scale, program, share=[disks]):
-            yield replace(figure, name=f"{program}: {figure.name}")
+    for name in WORKLOADS:
+        for figure in figures_from_box(__name__, scale, name, share=[disks]):
+            yield replace(figure, name=f"{name}: {figure.name}")
 
 
-def _measure_in_box(scale: float, program: str) -> Iterator[Figure]:
+def _measure_in_box(scale: float, workload: Workload) -> Iterator[Figure]:
     with (
         Site(OUT / "site") as site,
         Guest(OUT / "guest", GUEST_MEGABYTES, [NODE_MANAGER_PORT], DISK_RATE) as guest,
         GuestCluster(OUT / "yarn", guest, 2 * CONTAINER_MEGABYTES) as cluster,
     ):
-        guest.run(_MAKE_BLOCKS)
+        guest.run(f"megabytes={workload.block_megabytes}{_MAKE_BLOCKS}")
         service = f"--url http://{HOST}:{site.port}/guacs --token {site.token('Publisher')}"
         guest.run(
             f"systemd-run --unit agent guacs agent --capacity --no-node --no-jobs --interval {INTERVAL} {service}"
         )
         wait_for(site.client().capacities, 300)
         guest.run("sync; echo 3 > /proc/sys/vm/drop_caches")
-        _run_case("A", program, site, guest, cluster)  # warms up YARN, and caches just the files that it needs
+        _run_case("A", workload, site, guest, cluster)  # warms up YARN, and caches just the files that it needs
         guest.run(_FILL_THE_REST)
         blocks_read: dict[str, list[float]] = defaultdict(list)
 
         def run_and_count(case: str) -> Outcome:
-            before, outcome = _blocks_read(guest), _run_case(case, program, site, guest, cluster)
-            blocks_read[case].append(_blocks_read(guest) - before)
+            before, outcome = _megabytes_read(guest), _run_case(case, workload, site, guest, cluster)
+            blocks_read[case].append((_megabytes_read(guest) - before) / workload.block_megabytes)
             print(f"{blocks_read[case][-1]:.1f} blocks read")
             return outcome
 
@@ -85,13 +93,14 @@ def _measure_in_box(scale: float, program: str) -> Iterator[Figure]:
             yield Figure(f"{case} blocks read from disk", statistics.median(counts), "", TASKS, "each once")
 
 
-def _blocks_read(guest: Guest) -> float:
+def _megabytes_read(guest: Guest) -> float:
     sectors = int(guest.run(f"cat /sys/block/{DATA_DISK.removeprefix('/dev/')}/stat").split()[2])
-    return sectors * 512 / (BLOCK_MEGABYTES << 20)
+    return sectors * 512 / (1 << 20)
 
 
-def _run_case(case: str, program: str, site: Site, guest: Guest, cluster: GuestCluster) -> Outcome:
-    passes = f"taskset -c {'0,1' if case == 'A' else '0'} {program} {'/data/$block ' * WORKLOADS[program]} > /dev/null"
+def _run_case(case: str, workload: Workload, site: Site, guest: Guest, cluster: GuestCluster) -> Outcome:
+    cores = "0,1" if case == "A" else "0"
+    passes = f"taskset -c {cores} {workload.program} {'/data/$block ' * workload.passes} > /dev/null"
     guest.run(_FORGET_BLOCKS)
     guest.write("/run/task.sh", f"{_CLAIM_A_BLOCK}\n{timed(passes, '/run/job/times')}")
     # The agent keeps its memory in every case, and uses the CPU only where it informs YARN.
@@ -119,4 +128,4 @@ def _run_case(case: str, program: str, site: Site, guest: Guest, cluster: GuestC
 
 
 if __name__ == "__main__":
-    hand_over(_measure_in_box(float(sys.argv[1]), sys.argv[2]))
+    hand_over(_measure_in_box(float(sys.argv[1]), WORKLOADS[sys.argv[2]]))
