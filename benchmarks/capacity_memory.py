@@ -33,8 +33,7 @@ class Workload(NamedTuple):
     block_megabytes: int
 
 
-# Two of the mild blocks can still fit, if the kernel drops the daemons' files for them. Two of the harsh ones cannot,
-# and their tasks should then be about as much slower as the paper's were.
+# Two of the mild blocks can still fit, if the kernel drops the daemons' files for them. Two of the harsh ones cannot.
 WORKLOADS = {"mild": Workload("md5sum", 4, 128), "harsh": Workload("cat", 8, 160)}
 
 _MAKE_BLOCKS = f"""
